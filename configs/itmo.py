@@ -1,0 +1,140 @@
+"""Inverse tone mapping: python -m gunet_jax.main --config=configs/itmo.py[:VARIANT]
+
+(none)         the paper's network, inputs and loss on small crops; a few minutes on two cores
+smoke          a tiny run, under a minute
+paper          the paper's settings; a week on its GPU
+release        makes the shipped `itmo`; see docs/model-card.md
+paper-release  makes the shipped `itmo-paper`
+"""
+
+from ml_collections import ConfigDict, config_dict
+
+from gunet_jax.errors import InputError
+
+
+def _default() -> ConfigDict:
+    config = ConfigDict()
+    config.task = "itmo"
+    config.seed = 0
+    config.steps = 600
+    config.batch_size = 8
+    config.precision = "auto"  # bfloat16 on a GPU and float32 on a CPU, or either by name.
+    config.loss = "l1_cosine"  # Or "pu21".
+
+    config.model = model = ConfigDict()
+    model.name = "unet"  # Or "recipe", "expandnet", "colornet", "hdrcnn".
+    model.unet = unet = ConfigDict()  # See gunet_jax.UNet.
+    unet.features = (16, 32, 64, 128)
+    unet.down = "strided"
+    unet.fuse = "guided"
+    unet.repeats = 0
+    unet.bottleneck = 4
+    unet.radius = config_dict.placeholder(int)  # None is Eq. 7.
+    unet.eps = 1e-3
+    unet.add_skip = False
+    unet.context = False
+    unet.batch_norm = True
+    unet.padding = "reflect"
+
+    config.optimizer = optimizer = ConfigDict()
+    optimizer.name = "adam"  # Or "muon".
+    optimizer.learning_rate = 1e-3
+    optimizer.warmup_steps = 0
+    optimizer.decay_end = 0  # The step at which the rate has decayed; 0 keeps it constant.
+    optimizer.weight_decay = 0.0
+    optimizer.clip_norm = 0.0
+    optimizer.average_decay = 0.0  # Of the running average of weights that `load` returns.
+
+    config.data = data = ConfigDict()
+    data.train_dir = ""  # .exr, .hdr and .pfm files at any depth; "" generates scenes.
+    data.test_dir = ""  # "" evaluates on the validation split.
+    data.photo_dir = ""  # Ordinary photos to make further scenes from.
+    data.photo_share = 0.2
+    data.generated_scenes = 64
+    data.validation_fraction = 0.1
+    data.inputs = "tone_mappers"  # Or "cameras".
+    data.crop = 64  # The side that views are resized to.
+    data.smallest_crop = 384
+    data.perspective = False  # Treats 2:1 images as panoramas, and mirrors views.
+    data.longest_side = 1024  # Larger images are shrunk to this when read.
+    data.pool_images = 256  # Held in memory at once, at 6 bytes a pixel.
+    data.steps_per_pool = 2000
+
+    config.report = report = ConfigDict()
+    report.log_every = 20
+    report.validate_every = 200
+    report.validation_views = 16
+    report.validation_size = 128
+    report.save_seconds = 120.0
+
+    config.eval = evaluation = ConfigDict()
+    evaluation.shipped = "itmo"  # What --mode=eval scores when nothing has been trained.
+    # Anything that gunet_jax.load takes, comma-separated. Plain linearisation is always added.
+    evaluation.rivals = "lan,aky,mas,bnt,kov,huo,rem"
+    evaluation.longest_side = 768
+    evaluation.table_2 = True  # False leaves only the release protocol, which is far quicker.
+    evaluation.ppd = 30.0
+    return config
+
+
+def _smoke(config: ConfigDict) -> None:
+    config.steps = 10
+    config.model.unet.update(features=(8,), bottleneck=1)
+    config.data.update(generated_scenes=4, crop=32)
+    config.report.update(log_every=5, validation_views=2, validation_size=32)
+    config.eval.longest_side = 192
+
+
+def _paper(config: ConfigDict) -> None:
+    config.update(steps=720_000, batch_size=32)
+    config.optimizer.learning_rate = 3e-4
+    config.data.crop = 256
+    config.eval.shipped = "itmo-paper"
+    config.report.update(log_every=100, validate_every=5000, validation_size=256)
+
+
+def _paper_release(config: ConfigDict) -> None:
+    config.update(steps=6000, loss="pu21")
+    config.eval.shipped = "itmo-paper"
+    config.optimizer.update(
+        name="muon",
+        learning_rate=5e-3,
+        warmup_steps=100,
+        decay_end=config.steps,
+        weight_decay=0.02,
+        clip_norm=1.0,
+        average_decay=0.998,
+    )
+    config.data.update(inputs="cameras", perspective=True, smallest_crop=192, pool_images=512)
+    config.report.update(validate_every=2000, validation_views=96, validation_size=192)
+
+
+def _release(config: ConfigDict) -> None:
+    _paper_release(config)
+    config.update(steps=18_000, batch_size=16)
+    config.optimizer.decay_end = config.steps
+    config.model.name = "recipe"
+    config.model.unet.update(
+        features=(16, 32, 48),
+        bottleneck=2,
+        radius=1,
+        eps=0.1,
+        add_skip=True,
+        context=True,
+        batch_norm=False,
+        padding="zeros",
+    )
+    config.data.crop = 96
+    config.eval.shipped = "itmo"
+
+
+_VARIANTS = {"smoke": _smoke, "paper": _paper, "release": _release, "paper-release": _paper_release}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = _default()
+    if variant:
+        if variant not in _VARIANTS:
+            raise InputError(f"no variant {variant!r}; choose from {', '.join(_VARIANTS)}")
+        _VARIANTS[variant](config)
+    return config

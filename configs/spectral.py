@@ -1,0 +1,26 @@
+"""The paper's Section 3: python -m gunet_jax.main --config=configs/spectral.py[:smoke]
+
+Draws Figures 3, 4 and 7 from random networks and Figures 1 and 9 from trained ones, and scores
+them all. A few minutes on two cores.
+"""
+
+from ml_collections import ConfigDict
+
+from gunet_jax.errors import InputError
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = ConfigDict()
+    config.task = "spectral"
+    config.seeds = 8
+    config.features = (8, 16, 32, 64, 128)
+    config.trained = "itmo-paper,itmo"  # Anything that gunet_jax.load takes, comma-separated.
+    config.data = ConfigDict()
+    config.data.test_dir = ""  # Photos; "" takes the three that ship with the package.
+    config.data.crop = 384
+    if variant == "smoke":
+        config.update(seeds=2, features=(8,), trained="itmo")
+        config.data.crop = 64
+    elif variant:
+        raise InputError(f"no variant {variant!r}; the only one is smoke")
+    return config

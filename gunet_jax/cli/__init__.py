@@ -1,0 +1,1 @@
+"""The `gunet` command: flags here, and one module with a `run` for each subcommand."""

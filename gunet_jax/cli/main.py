@@ -1,0 +1,86 @@
+"""Parses the flags without importing JAX, then hands over to the subcommand."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from gunet_jax.errors import InputError
+from gunet_jax.media.formats import OUTPUT_SUFFIXES
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="files or folders")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a file for one input, otherwise a folder of <stem>.<extension>",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace existing results")
+
+
+def create_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gunet", description="Turns ordinary photos into HDR.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    expand = commands.add_parser("expand", help="expand photos or videos to HDR")
+    _add_files(expand)
+    expand.add_argument(
+        "--format",
+        choices=OUTPUT_SUFFIXES,
+        help="of photos: exr (the default) and hdr keep all the light; the rest are for screens",
+    )
+    expand.add_argument(
+        "--model",
+        default="itmo",
+        metavar="NAME_OR_WORKDIR",
+        help="itmo (the default), itmo-paper, srgb, gamma, lan, aky, mas, bnt, kov, huo, rem,"
+        " a workdir or a weights file",
+    )
+    expand.add_argument(
+        "--peak-nits",
+        type=float,
+        default=1000,
+        metavar="N",
+        help="the brightest that a screen format gets; SDR white is 203 (default: 1000)",
+    )
+    expand.add_argument(
+        "--preview",
+        nargs="?",
+        const="",
+        metavar="PICTURE",
+        help="also write exposures side by side, by default to <stem>.preview.png",
+    )
+
+    score = commands.add_parser("score", help="compare an HDR image with the truth")
+    score.add_argument("prediction", type=Path)
+    score.add_argument("truth", type=Path)
+    score.add_argument(
+        "--scaling",
+        choices=("none", "display", "scene", "gain"),
+        default="gain",
+        help="how both get their cd/m^2; none takes the files' values as such (default: gain)",
+    )
+    score.add_argument("--ppd", type=float, default=30, help="pixels per degree (default: 30)")
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+
+    _add_files(commands.add_parser("spectrum", help="draw images' Fourier spectra"))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = create_parser().parse_args(argv)
+    # Pillow warns of odd metadata that it then copes with.
+    warnings.filterwarnings("ignore", module="PIL")
+    try:
+        importlib.import_module("gunet_jax.inference.cache").keep_compilations()
+        return importlib.import_module(f"gunet_jax.cli.{args.command}").run(args)
+    except (InputError, OSError) as error:
+        print(f"gunet: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Running networks on images of any size, in bounded memory and with few compilations."""

@@ -1,0 +1,49 @@
+"""The 8-bit inputs that evaluation makes from a true HDR image."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gunet_jax.itmo import camera
+from gunet_jax.itmo.tone_mappers import cull
+from gunet_jax.media.photo import through_jpeg
+from gunet_jax.ops.color import linear_to_srgb, power
+
+PAPER_CONDITIONS = ("optimal", "culling")
+RELEASE_CONDITIONS = (*PAPER_CONDITIONS, "camera")
+UNSEEN_CONDITIONS = ("hable", "aces")
+"""Filmic curves, on which no model here is trained."""
+
+
+def _hable(x: jax.Array) -> jax.Array:
+    return (x * (0.15 * x + 0.05) + 0.004) / (x * (0.15 * x + 0.5) + 0.06) - 0.02 / 0.3
+
+
+def _aces(x: jax.Array) -> jax.Array:
+    """Narkowicz's fit to the ACES film look."""
+    return x * (2.51 * x + 0.03) / (x * (2.43 * x + 0.59) + 0.14)
+
+
+@jax.jit
+def _develop(key: jax.Array, light: jax.Array) -> dict[str, jax.Array]:
+    settings, grain = jax.random.split(key)
+    draw = camera.Draws(settings)
+    exposed = light / camera.white_clipping(light, draw.uniform(0.03, 0.08))
+    noisy = jnp.clip(camera.add_sensor_noise(exposed, jax.random.normal(grain, light.shape)), 0, 1)
+    photos = {
+        "optimal": power(light / camera.optimal_white(light), 1 / 2.2),
+        "culling": power(cull(light, 0.1, 0.9), 1 / 2.2),
+        "camera": camera.sigmoid_response(noisy, draw.uniform(0.7, 1), draw.uniform(0.3, 0.8)),
+        "hable": linear_to_srgb(_hable(4 * exposed) / _hable(jnp.array(11.2))),
+        "aces": linear_to_srgb(_aces(exposed)),
+    }
+    return {
+        name: jnp.round(jnp.clip(photo, 0, 1) * 255).astype(jnp.uint8)
+        for name, photo in photos.items()
+    }
+
+
+def make_inputs(light: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """An (H, W, 3) uint8 photo for each condition."""
+    photos = jax.device_get(_develop(jax.random.key(seed), light))
+    return {**photos, "camera": through_jpeg(photos["camera"], quality=90)}

@@ -1,0 +1,140 @@
+"""Which scenes train and which validate, and how they reach the device."""
+
+import concurrent.futures
+import functools
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from absl import logging
+from ml_collections import ConfigDict
+from PIL import Image
+
+from gunet_jax.itmo.scenes import generate_scene, scene_from_photo
+from gunet_jax.itmo.views import Pool, pack
+from gunet_jax.media.files import find_files, fingerprint
+from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES
+from gunet_jax.media.hdr import read_hdr
+from gunet_jax.media.photo import read_photo
+
+_MOST_VALIDATION_SCENES = 32
+
+
+class Scene(NamedTuple):
+    name: str
+    read: Callable[[], np.ndarray]
+    odds: float = 1.0
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def scenes_in(folder: Path) -> list[Scene]:
+    return [
+        Scene(path.relative_to(folder).as_posix(), functools.partial(read_hdr, path))
+        for path in find_files(folder, HDR_SUFFIXES)
+    ]
+
+
+def place_of(name: str) -> str:
+    """Names that differ only by a number were taken at one place."""
+    return re.sub(r"[\d\W_]+", " ", name.rsplit(".", 1)[0].lower()).strip()
+
+
+def split_by_place(scenes: Sequence[Scene], fraction: float) -> tuple[list[Scene], list[Scene]]:
+    """Returns (training, validation), with `fraction` of the places in the second."""
+    places = [place_of(scene.name) for scene in scenes]
+    if len(set(places)) == 1:
+        logging.warning("The file names show no places, so validation is split by file.")
+        places = [scene.name for scene in scenes]
+    if len(scenes) == 1:
+        logging.warning("With one image, validation scores what was trained on.")
+        return list(scenes), list(scenes)
+    ranked = sorted(set(places), key=lambda place: (_hash(place), place))
+    held_out = set(ranked[: np.clip(round(fraction * len(ranked)), 1, len(ranked) - 1)])
+    return (
+        [scene for scene, place in zip(scenes, places, strict=True) if place not in held_out],
+        [scene for scene, place in zip(scenes, places, strict=True) if place in held_out],
+    )
+
+
+def shrink(light: np.ndarray, longest_side: int) -> np.ndarray:
+    """Averages (H, W, 3) light down until it fits; smaller images stay as they are."""
+    scale = longest_side / max(light.shape[:2])
+    if scale >= 1:
+        return light
+    size = (max(round(light.shape[1] * scale), 1), max(round(light.shape[0] * scale), 1))
+    planes = [Image.fromarray(light[..., i]).resize(size, Image.Resampling.BOX) for i in range(3)]
+    return np.stack(planes, axis=-1)
+
+
+def _as_half(light: np.ndarray) -> np.ndarray:
+    """Light has no unit here, so its median can be put where float16 has the most room."""
+    lit = light[::3, ::3][light[::3, ::3] > 0]
+    with np.errstate(over="ignore"):
+        light = light / (4 * np.median(lit)) if lit.size else light
+    return np.minimum(light, np.finfo(np.float16).max).astype(np.float16)
+
+
+def _read_as_scene(path: Path) -> np.ndarray:
+    photo = read_photo(path).pixels
+    photo = photo if photo.dtype == np.uint8 else (photo >> 8).astype(np.uint8)
+    return scene_from_photo(photo, _hash(path.name))
+
+
+class Dataset:
+    """The scenes that `config.data` names. At most `pool_images` of them are read at a time."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        self._config = config
+        files = []
+        if config.train_dir:
+            files += find_files(Path(config.train_dir), HDR_SUFFIXES)
+            scenes = scenes_in(Path(config.train_dir))
+            self.training, self.validation = split_by_place(scenes, config.validation_fraction)
+        else:
+            logging.info(
+                "No data.train_dir: using %d GENERATED scenes, not real HDR images.",
+                config.generated_scenes,
+            )
+            scenes = [
+                Scene(f"generated {seed}", functools.partial(generate_scene, seed))
+                for seed in range(config.generated_scenes)
+            ]
+            held_out = max(round(config.validation_fraction * len(scenes)), 1)
+            self.training, self.validation = scenes[held_out:], scenes[:held_out]
+        self.validation = self.validation[:: -(-len(self.validation) // _MOST_VALIDATION_SCENES)]
+        if config.photo_dir:
+            photos = find_files(Path(config.photo_dir), PHOTO_SUFFIXES)
+            files += photos
+            odds = config.photo_share / (1 - config.photo_share) * len(self.training) / len(photos)
+            self.training += [
+                Scene(path.name, functools.partial(_read_as_scene, path), odds) for path in photos
+            ]
+        self.fingerprint = fingerprint(files)
+        self.fits_one_pool = len(self.training) <= config.pool_images
+
+    def _pack(self, scenes: Sequence[Scene], capacity: int = 0) -> Pool:
+        def read(scene: Scene) -> np.ndarray:
+            return _as_half(shrink(scene.read(), self._config.longest_side))
+
+        # Few threads, because each holds a whole image, and a 16K panorama is gigabytes.
+        with concurrent.futures.ThreadPoolExecutor(4) as readers:
+            images = list(readers.map(read, scenes))
+        return pack(images, [scene.odds for scene in scenes], capacity)
+
+    def training_pool(self, index: int) -> Pool:
+        """Successive pools go round one fixed shuffle of the scenes."""
+        if self.fits_one_pool:
+            return self._pack(self.training)
+        count = self._config.pool_images
+        order = np.random.default_rng(0).permutation(len(self.training))
+        chosen = order.take(range(index * count, (index + 1) * count), mode="wrap")
+        return self._pack([self.training[i] for i in chosen], count * self._config.longest_side**2)
+
+    def validation_pool(self) -> Pool:
+        return self._pack(self.validation)

@@ -1,0 +1,73 @@
+"""Scores expanders on true HDR images: the release protocol, and the paper's Table 2."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from gunet_jax.itmo import report
+from gunet_jax.itmo.conditions import PAPER_CONDITIONS, make_inputs
+from gunet_jax.itmo.data import Scene, shrink
+from gunet_jax.itmo.expander import Expander
+from gunet_jax.itmo.protocol import release_scores
+from gunet_jax.metrics.scores import pu08_scores, scale_pair
+from gunet_jax.metrics.vdp import HdrVdp
+
+_PICTURED_SCENES = 24
+
+
+def _score_scene(
+    truth: np.ndarray, seed: int, models: Mapping[str, Expander], config: ConfigDict
+) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
+    """Returns one record for each method, condition and scaling, and pictures by caption."""
+    records: list[dict[str, Any]] = []
+    judges: dict[str, HdrVdp] = {}
+    pictures = {}
+    for condition, photo in make_inputs(truth, seed).items():
+        if condition == report.PICTURED_CONDITION:
+            pictures["truth"] = report.comparison_row(truth, truth, photo)
+        for method, model in models.items():
+            light, key = model(photo), {"method": method, "condition": condition}
+            records.append({**key, "scaling": "release", **release_scores(light, truth, photo)})
+            if condition == report.PICTURED_CONDITION:
+                pictures[method] = report.comparison_row(light, truth, photo)
+            if not config.table_2 or condition not in PAPER_CONDITIONS:
+                continue
+            for scaling in report.PAPER_SCALINGS:
+                test, reference = scale_pair(light, truth, scaling)
+                if scaling not in judges:
+                    judges[scaling] = HdrVdp(reference, ppd=config.ppd)
+                scores = {**pu08_scores(test, reference), "hdr_vdp_q": judges[scaling](test)}
+                records.append({**key, "scaling": scaling, **scores})
+    return records, pictures
+
+
+def evaluate(
+    models: Mapping[str, Expander],
+    scenes: Sequence[Scene],
+    config: ConfigDict,
+    folder: Path,
+    *,
+    source: str,
+) -> str:
+    """Writes the results into `folder`, and returns their tables as Markdown.
+
+    Args:
+        config: `config.eval`.
+        source: says in the tables what the scenes are.
+    """
+    records = []
+    pictures: dict[str, dict[str, bytes]] = collections.defaultdict(dict)
+    for seed, scene in enumerate(tqdm(scenes, unit="image")):
+        truth = shrink(scene.read(), config.longest_side)
+        scored, pictured = _score_scene(truth, seed, models, config)
+        records += [{"image": scene.name, **record} for record in scored]
+        if seed < _PICTURED_SCENES:
+            pictures[scene.name] = pictured
+    setting = f"Means over {len(scenes)} {source}, at most {config.longest_side} pixels a side."
+    budgets = {name: model.training for name, model in models.items()}
+    return report.write_results(folder, records, pictures, budgets, setting=setting, ppd=config.ppd)

@@ -1,0 +1,33 @@
+"""Losses of one example; the task averages them over the batch."""
+
+import jax
+import jax.numpy as jnp
+
+from gunet_jax.itmo.scaling import mean_log_gain, well_exposed
+from gunet_jax.metrics.pu import PU21_BRIGHTEST, PU21_PEAK, pu21_unclipped
+from gunet_jax.ops.color import power
+
+# 34 dB. Without a floor, the easiest examples would have the largest gradients.
+_ERROR_FLOOR = 10**-3.4
+
+
+def l1_cosine(prediction: jax.Array, target: jax.Array, photo: jax.Array) -> jax.Array:
+    """The paper's: L1 + 5 x cosine distance between RGB vectors, on linear values in [0, 1]."""
+
+    def direction(rgb: jax.Array) -> jax.Array:
+        return rgb * jax.lax.rsqrt(jnp.sum(rgb * rgb, axis=-1, keepdims=True) + 1e-20)
+
+    cosine = jnp.sum(direction(prediction) * direction(target), axis=-1)
+    return jnp.abs(prediction - target).mean() + 5 * (1 - cosine).mean()
+
+
+def pu21_log_error(prediction: jax.Array, target: jax.Array, photo: jax.Array) -> jax.Array:
+    """Minus PU21-PSNR, in bels, after matching exposure. `target` is in cd/m^2."""
+    prediction *= mean_log_gain(prediction, target, well_exposed(photo))
+    # Past PU21's range, only too little light is an error.
+    prediction = jnp.where(
+        target > PU21_BRIGHTEST, jnp.minimum(prediction, PU21_BRIGHTEST), prediction
+    )
+    target = jnp.minimum(target, PU21_BRIGHTEST)
+    error = pu21_unclipped(prediction, power) - pu21_unclipped(target, power)
+    return jnp.log10(jnp.mean((error / PU21_PEAK) ** 2) + _ERROR_FLOOR)

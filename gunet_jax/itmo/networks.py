@@ -1,0 +1,58 @@
+"""The networks that a config's `model.name` can choose. Each maps photos to relative light."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax.core import freeze
+
+from gunet_jax.errors import InputError
+from gunet_jax.inference.strips import apply_in_strips, runs_in_strips
+from gunet_jax.itmo.recipe_net import RecipeNet
+from gunet_jax.models.colornet import ColorNet
+from gunet_jax.models.expandnet import ExpandNet
+from gunet_jax.models.hdrcnn import HdrCnn
+from gunet_jax.models.unet import UNet
+
+
+class PaperNet(nn.Module):
+    """A UNet between the paper's input range of [-0.5, 0.5] and ExpandNet's sigmoid."""
+
+    unet: Any
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, photos: jax.Array, train: bool = False) -> jax.Array:
+        body = UNet(**self.unet, dtype=self.dtype, name="body")
+        return self._around(lambda x: body(x, train), photos)
+
+    @nn.nowrap
+    def infer(self, variables: Mapping[str, Any], photo: jax.Array) -> jax.Array:
+        """`apply` for one (H, W, 3) photo, by the fast path if this UNet has one."""
+        body = UNet(**self.unet, dtype=self.dtype, parent=None)
+        run = functools.partial(apply_in_strips, body) if runs_in_strips(body) else body.apply
+        variables = {name: collection["body"] for name, collection in variables.items()}
+        return self._around(functools.partial(run, variables), photo)
+
+    @staticmethod
+    def _around(body: Callable, photos: jax.Array) -> jax.Array:
+        return nn.sigmoid(body(photos - 0.5).astype(jnp.float32))
+
+
+_WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}
+_FIXED = {"expandnet": ExpandNet, "colornet": ColorNet, "hdrcnn": HdrCnn}
+
+
+def create_network(config: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
+    """Builds `config.model`, given as a plain mapping."""
+    name = config["name"]
+    if name in _FIXED:
+        return _FIXED[name](dtype=dtype)
+    if name not in _WITH_UNET:
+        raise InputError(f"model.name must be one of {(*_WITH_UNET, *_FIXED)}, got {name!r}")
+    # JSON stores tuples as lists, which a module cannot hash.
+    unet = freeze({k: tuple(v) if isinstance(v, list) else v for k, v in config["unet"].items()})
+    return _WITH_UNET[name](unet, dtype=dtype)

@@ -1,0 +1,120 @@
+"""The network behind `itmo`: it studies a small copy of the photo and writes a recipe.
+
+A recipe is one tone curve for the whole photo, and smooth maps of how far clipped values rise.
+Applying it is pointwise, so every edge in the result is one of the photo's own, at any size.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gunet_jax.models.unet import UNet
+from gunet_jax.ops.color import luma, smoothstep
+from gunet_jax.ops.resize import cell_means, resize_planes
+
+_HISTOGRAM_SIDE = 192
+# In 8-bit codes. The ends, where clipping shows, are cut finer.
+_HISTOGRAM_EDGES = np.array([2, 5, 9, 14, 20, 28, *range(38, 230, 14), 234, 243, 249, 253])
+_CURVE_TERMS, _MAPS = 7, 8
+
+
+class Recipe(NamedTuple):
+    curve: jax.Array
+    """(7,) coefficients; zeros are gamma 2.2."""
+    maps: jax.Array
+    """(8, h, w) log gains."""
+
+
+def _ramps(v: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """How surely a value is clipped white, nearly so (as JPEG leaves it), and clipped black."""
+    return smoothstep(v, 0.965, 0.998), smoothstep(v, 0.85, 0.985), smoothstep(v, 0.07, 0.0)
+
+
+def _cell_features(photo: jax.Array, cell: int) -> jax.Array:
+    """Averages taken after the ramps, so that a highlight smaller than a cell still shows."""
+    means = cell_means(jnp.concatenate([photo, *_ramps(photo)], axis=-1), cell)
+    values, ramps = means[..., :3], means[..., 3:]
+    logs = jnp.log(jnp.concatenate([values, luma(ramps[..., :3])], axis=-1) + 0.02)
+    return jnp.concatenate([3 * values - 1.5, 0.7 * logs + 1, 2 * ramps], axis=-1)
+
+
+def _histograms(photo: jax.Array) -> jax.Array:
+    """Soft histograms of luma and of each pixel's extremes, from which the curve shows."""
+    stride = max(photo.shape[0] // _HISTOGRAM_SIDE, 1)
+    few = photo[::stride, ::stride]
+    planes = jnp.stack([luma(few)[..., 0], few.max(axis=-1), few.min(axis=-1)]).reshape(3, -1)
+    codes = jnp.round(255 * planes).astype(jnp.int32)
+    counts = jax.vmap(functools.partial(jnp.bincount, length=256))(codes) / codes.shape[1]
+    soft_edges = np.clip((_HISTOGRAM_EDGES - np.arange(256)[:, None]) / 3 + 0.5, 0, 1)
+    below = jnp.matmul(counts, soft_edges, precision="highest")
+    logs = jnp.log(jnp.maximum(jnp.diff(below, prepend=0.0, append=1.0), 0) + 1e-3)
+    return jnp.concatenate([3 * below.ravel() - 1.5, 0.6 * logs.ravel() + 2.4])
+
+
+def _positive(x: jax.Array) -> jax.Array:
+    """Like softplus, which a CPU does not vectorise. Clipped values must never get darker."""
+    return x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)
+
+
+def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
+    """Applies a recipe, whose maps are (8, H, W) here, to an (H, W, 3) photo."""
+    # Channels go first, because a CPU vectorises the last axis.
+    v = jnp.moveaxis(photo, -1, 0)
+    clipped, nearly, black = _ramps(v)
+    # The tiny offset keeps the logarithm finite; code 0 is left to the black level.
+    log_v, squared = jnp.log(v + 1e-4), v * v
+    shape = (
+        (2.2 + curve[0]) * log_v
+        + curve[1] * (0.1 / (v + 0.1))
+        + curve[2] * v
+        + curve[3] * squared
+        + curve[4] * squared * squared
+        + curve[5] * squared * squared * squared * squared
+    )
+    whiteness = (
+        squared[:1] * squared[:1] + squared[1:2] * squared[1:2] + squared[2:] * squared[2:]
+    ) / 3
+    rise = clipped * maps[:3] + nearly * (maps[3:6] + whiteness * whiteness * maps[6:7])
+    black_level = jnp.exp(curve[6]) / (1 + black * maps[7:])
+    return jnp.moveaxis(jnp.exp(shape + rise) + black_level, 0, -1)
+
+
+class RecipeNet(nn.Module):
+    """Maps (N, H, W, 3) photos to light, up to a factor.
+
+    Attributes:
+        unet: arguments of the Guided UNet that draws the maps.
+        width: of the layers that see the whole photo at once.
+    """
+
+    unet: Any
+    width: int = 128
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def analyse(self, photos: jax.Array, cell: int, train: bool = False) -> Recipe:
+        """Writes a recipe for each photo, with one value of each map per cell x cell pixels."""
+        top = self.unet["features"][0]
+        overall = nn.gelu(nn.Dense(self.width)(jax.vmap(_histograms)(photos)))
+        overall += nn.gelu(nn.Dense(self.width)(overall))
+        x = nn.Conv(top, (3, 3), dtype=self.dtype)(_cell_features(photos, cell))
+        x += nn.Dense(top, dtype=self.dtype)(overall)[:, None, None]
+        x = UNet(**self.unet, out_features=top, dtype=self.dtype)(x, train).astype(jnp.float32)
+        small = nn.initializers.normal(0.01)
+        maps = jnp.moveaxis(nn.Dense(_MAPS, kernel_init=small)(x), -1, 1)
+
+        overall += nn.Dense(self.width)(nn.relu(x).mean(axis=(1, 2)))
+        overall += nn.gelu(nn.Dense(self.width)(overall))
+        terms = nn.Dense(_CURVE_TERMS + 1, kernel_init=small)(overall)
+        # The gate lets the network settle on gamma 2.2 exactly, instead of merely near it.
+        shape = nn.sigmoid(terms[:, :1]) * terms[:, 1:-1]
+        curve = jnp.concatenate([shape, -nn.softplus(6 - 2 * terms[:, -1:])], axis=-1)
+        return Recipe(curve, _positive(maps))
+
+    def __call__(self, photos: jax.Array, train: bool = False) -> jax.Array:
+        curve, maps = self.analyse(photos, 2, train)
+        return jax.vmap(render)(photos, curve, resize_planes(maps, photos.shape[1:3]))

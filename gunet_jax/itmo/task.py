@@ -1,0 +1,114 @@
+"""Inverse tone mapping as the trainer sees it."""
+
+import collections
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from gunet_jax.errors import InputError
+from gunet_jax.itmo import camera, losses
+from gunet_jax.itmo.conditions import RELEASE_CONDITIONS, make_inputs
+from gunet_jax.itmo.data import Dataset
+from gunet_jax.itmo.networks import create_network
+from gunet_jax.itmo.protocol import release_scores
+from gunet_jax.itmo.scaling import sdr_white_gain, to_1000_nits
+from gunet_jax.itmo.tone_mappers import random_tone_map
+from gunet_jax.itmo.views import Pool, random_view
+from gunet_jax.ops.color import luminance, stretch, to_unit_range
+from gunet_jax.ops.exposures import exposure_strip
+from gunet_jax.training.step import compute_dtype
+from gunet_jax.training.task import Example, Validation, Variables
+
+# Each loss, with the scaling that it expects of its target.
+_LOSSES = {"l1_cosine": (losses.l1_cosine, stretch), "pu21": (losses.pu21_log_error, to_1000_nits)}
+_INPUTS = ("tone_mappers", "cameras")
+_PICTURED_VIEWS = 3
+
+
+class ItmoTask:
+    """Implements `training.task.Task`."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        data = self._data = config.data
+        if config.loss not in _LOSSES:
+            raise InputError(f"loss must be one of {tuple(_LOSSES)}, got {config.loss!r}")
+        if data.inputs not in _INPUTS:
+            raise InputError(f"data.inputs must be one of {_INPUTS}, got {data.inputs!r}")
+        if data.inputs == "cameras" and data.crop % 16:
+            raise InputError(f"data.crop must be a multiple of 16 for JPEG, got {data.crop}")
+        self._loss, self._scale_target = _LOSSES[config.loss]
+        self._report = config.report
+        self._dataset = Dataset(data)
+        self.model = create_network(config.model.to_dict(), compute_dtype(config.precision))
+        self.fingerprint = self._dataset.fingerprint
+        self.steps_per_pool = None if self._dataset.fits_one_pool else data.steps_per_pool
+
+    def pool(self, index: int) -> Pool:
+        return self._dataset.training_pool(index)
+
+    def _view(self, key: jax.Array, pool: Pool, size: int) -> jax.Array:
+        data = self._data
+        return random_view(
+            key, pool, size=size, smallest_crop=data.smallest_crop, perspective=data.perspective
+        )
+
+    def _favour_contrast(self, key: jax.Array, pool: Pool) -> jax.Array:
+        """The key of a view; half the time, that of the most contrasty of three.
+
+        A panorama is mostly walls and ground, but people point cameras at windows and lamps.
+        """
+        coin, candidates = jax.random.split(key)
+        keys = jax.random.split(candidates, 3)
+        glimpses = jax.vmap(lambda key: self._view(key, pool, 16))(keys)
+        spread = jnp.log(luminance(glimpses) + 1e-4).std(axis=(1, 2, 3))
+        return keys[jnp.where(jax.random.bernoulli(coin), spread.argmax(), 0)]
+
+    def example(self, key: jax.Array, pool: Pool) -> Example:
+        view_key, scene_key, photo_key = jax.random.split(key, 3)
+        if self._data.inputs == "cameras":
+            light = self._view(self._favour_contrast(view_key, pool), pool, self._data.crop)
+            light = camera.vary_scene(scene_key, light)
+            photo = camera.random_photo(photo_key, light)
+        else:
+            light = self._view(view_key, pool, self._data.crop)
+            photo = random_tone_map(photo_key, stretch(light))
+        return {"inputs": (photo,), "target": self._scale_target(light)}
+
+    def loss(self, prediction: jax.Array, batch: Example) -> jax.Array:
+        return jax.vmap(self._loss)(prediction, batch["target"], *batch["inputs"]).mean()
+
+    @functools.cached_property
+    def validation_views(self) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """Fixed views of the held-out places, each with its input in every condition."""
+        pool = jax.device_put(self._dataset.validation_pool())
+        view = jax.jit(functools.partial(self._view, size=self._report.validation_size))
+        lights = [view(jax.random.key(i), pool) for i in range(self._report.validation_views)]
+        return [(np.asarray(light), make_inputs(light, i)) for i, light in enumerate(lights)]
+
+    def validate(self, variables: Variables) -> Validation:
+        """The release protocol and the loss; pictures put each prediction above its truth."""
+        variables = jax.device_put(variables)
+        scores = collections.defaultdict(list)
+        strips = []
+        for truth, photos in self.validation_views:
+            for condition in RELEASE_CONDITIONS:
+                light, loss, strip = jax.device_get(
+                    self._assess(variables, photos[condition], truth)
+                )
+                measured = {"loss": loss, **release_scores(light, truth, photos[condition])}
+                measured[f"pu21_psnr_{condition}"] = measured["pu21_psnr"]
+                for name, score in measured.items():
+                    scores[name].append(score)
+            strips.append(strip)
+        means = {name: float(np.mean(values)) for name, values in scores.items()}
+        return Validation(means, {"validation": np.concatenate(strips[:_PICTURED_VIEWS])})
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _assess(self, variables: Variables, photo: jax.Array, truth: jax.Array) -> tuple:
+        photo = to_unit_range(photo)
+        light = self.model.apply(variables, photo[None])[0]
+        pair = jnp.concatenate([x * sdr_white_gain(photo, x) for x in (light, truth)])
+        return light, self._loss(light, self._scale_target(truth), photo), exposure_strip(pair)

@@ -1,0 +1,60 @@
+"""Runs an experiment: python -m gunet_jax.main --config=configs/itmo.py[:VARIANT]."""
+
+import logging as std_logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import app, flags, logging
+from ml_collections import config_flags
+
+from gunet_jax.errors import InputError
+from gunet_jax.inference.cache import keep_compilations
+
+_CONFIG = config_flags.DEFINE_config_file("config", None, "A file in configs/, with :VARIANT.")
+_WORKDIR = flags.DEFINE_string("workdir", None, "By default runs/<config>-<variant>.")
+_MODE = flags.DEFINE_enum("mode", "train", ["train", "eval", "benchmark"], "What to do.")
+
+
+def _default_workdir() -> Path:
+    path, _, variant = config_flags.get_config_filename(flags.FLAGS["config"]).partition(".py")
+    return Path("runs", f"{Path(path).name}-{variant.lstrip(':') or 'default'}")
+
+
+def _is_worth_showing(record: std_logging.LogRecord) -> bool:
+    """Orbax logs dozens of lines a save through the same logger."""
+    return record.levelno >= std_logging.ERROR or record.pathname.startswith(
+        str(Path(__file__).parent)
+    )
+
+
+def main(argv: Sequence[str]) -> None:
+    if len(argv) > 1:
+        raise InputError(f"unexpected arguments {argv[1:]}")
+    logging.get_absl_handler().addFilter(_is_worth_showing)
+    keep_compilations()
+    config, workdir = _CONFIG.value, Path(_WORKDIR.value or _default_workdir())
+    # Imported by mode, since each brings seconds of its own libraries.
+    if _MODE.value == "benchmark":
+        from gunet_jax.bench.suite import run_benchmark as run
+    elif config.task == "spectral":
+        from gunet_jax.spectral.experiment import run_spectral as run
+    elif _MODE.value == "train":
+        from gunet_jax.zoo.experiments import run_training as run
+    else:
+        from gunet_jax.training.checkpoints import latest_checkpoint
+        from gunet_jax.zoo.experiments import run_evaluation as run
+
+        if _WORKDIR.value and not config.data.test_dir and not latest_checkpoint(workdir):
+            raise InputError(f"{workdir}: holds no checkpoint to evaluate")
+    print(run(config, workdir))
+
+
+if __name__ == "__main__":
+    flags.mark_flag_as_required("config")
+    try:
+        app.run(main)
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,84 @@
+"""Finding input files, reporting unreadable ones, and writing without leaving half a file."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from gunet_jax.errors import InputError
+
+MAX_PIXELS = 250_000_000
+_FINGERPRINT_BYTES = 1 << 16
+
+
+class FileError(InputError):
+    """Already names the file at fault."""
+
+
+def find_files(folder: Path, suffixes: Collection[str], *, recursive: bool = True) -> list[Path]:
+    """The files with one of `suffixes`, sorted. Hidden ones, like macOS's `._x.exr`, are not."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    found = sorted(
+        path
+        for path in folder.glob("**/*" if recursive else "*")
+        if path.suffix.lower() in suffixes
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    if not found:
+        raise InputError(f"{folder}: holds no {', '.join(suffixes)} files")
+    return found
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Identifies files by name, size and both ends, so a folder may move and may be huge."""
+    digest = hashlib.sha256()
+    for path in paths:
+        size = path.stat().st_size
+        digest.update(os.fsencode(f"{path.name}/{size}/"))
+        with path.open("rb") as file:
+            digest.update(file.read(_FINGERPRINT_BYTES))
+            file.seek(max(size - _FINGERPRINT_BYTES, 0))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuses a header's size before any memory is taken for it."""
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{width}x{height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+    if min(width, height) < 1:
+        raise InputError(f"a {width}x{height} image has no pixels")
+
+
+@contextlib.contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turns whatever a codec raises into one line that names the file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except Exception as error:  # Codecs share no base class.
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise FileError(f"{path}: {' '.join(cause.split())}") from error
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yields a hidden path to write, which replaces `path` only if the block succeeds."""
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    with blaming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, *parts: bytes) -> None:
+    with writing(path) as partial, partial.open("wb") as file:
+        file.writelines(parts)

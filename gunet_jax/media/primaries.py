@@ -1,0 +1,29 @@
+"""Matrices between sets of RGB primaries, given as (rx, ry, gx, gy, bx, by, wx, wy)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+BT709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
+BT2020 = (0.708, 0.292, 0.170, 0.797, 0.131, 0.046, 0.3127, 0.3290)
+DISPLAY_P3 = (0.68, 0.32, 0.265, 0.69, 0.15, 0.06, 0.3127, 0.3290)
+_XYZ = (1, 0, 0, 1, 0, 0, 1 / 3, 1 / 3)
+_BRADFORD = np.array(
+    [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
+)
+
+
+def to_xyz(primaries: Sequence[float]) -> np.ndarray:
+    x, y = np.reshape(primaries, (4, 2)).T
+    xyz = np.stack([x, y, 1 - x - y])
+    return xyz[:, :3] * np.linalg.solve(xyz[:, :3], xyz[:, 3] / y[3])
+
+
+def conversion(source: Sequence[float], target: Sequence[float] = BT709) -> np.ndarray:
+    """The matrix M with target = source @ M, which keeps white white."""
+    forward, back = to_xyz(source), to_xyz(target)
+    # XYZ values are absolute: their equal-energy "white" is not the scene's.
+    if not np.allclose(source, _XYZ, atol=1e-3):
+        scale = (_BRADFORD @ back.sum(axis=1)) / (_BRADFORD @ forward.sum(axis=1))
+        forward = np.linalg.solve(_BRADFORD, scale[:, None] * _BRADFORD @ forward)
+    return np.linalg.solve(back, forward).T.astype(np.float32)

@@ -1,0 +1,1 @@
+"""Linen networks. Features are (..., H, W, C)."""

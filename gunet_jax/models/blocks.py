@@ -1,0 +1,80 @@
+"""The pre-activation residual block that every part of the UNet is made of."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "selu": nn.selu}
+
+
+@dataclasses.dataclass(frozen=True)
+class Layers:
+    """The choices that all of a network's layers share."""
+
+    batch_norm: bool = True
+    activation: str = "relu"
+    padding: str = "reflect"
+    dtype: Any = jnp.float32
+
+    def convolve(
+        self, x: jax.Array, features: int, name: str, *, kernel: int = 1, stride: int = 1
+    ) -> jax.Array:
+        """Output pixel i is centred on input pixel stride * i, whatever the size's parity."""
+        if kernel == 1:
+            x = x[..., ::stride, ::stride, :]
+            return nn.Dense(features, dtype=self.dtype, name=name)(x)
+        margins = [((kernel - 1) // 2, kernel // 2)] * 2
+        if self.padding == "reflect":
+            x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + margins + [(0, 0)], "reflect")
+            margins = [(0, 0)] * 2
+        return nn.Conv(features, (kernel, kernel), stride, margins, dtype=self.dtype, name=name)(x)
+
+    def normalize(self, x: jax.Array, name: str, *, train: bool) -> jax.Array:
+        if not self.batch_norm:
+            return x
+        return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype, name=name)(x)
+
+
+class ResidualBlock(nn.Module):
+    """Twice (normalise, activate, convolve), plus a shortcut that is projected if it must be."""
+
+    features: int
+    layers: Layers
+    kernel: int = 1
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        layers, main = self.layers, x
+        for i, stride in enumerate((self.stride, 1)):
+            main = ACTIVATIONS[layers.activation](layers.normalize(main, f"norm_{i}", train=train))
+            main = layers.convolve(
+                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride
+            )
+        if self.stride > 1 or x.shape[-1] != self.features:
+            x = layers.normalize(x, "shortcut_norm", train=train)
+            x = layers.convolve(x, self.features, "shortcut", stride=self.stride)
+        return main + x
+
+
+class Repeater(nn.Module):
+    """`count` residual blocks that keep the shape; with `context`, each also sees the mean."""
+
+    count: int
+    layers: Layers
+    kernel: int
+    context: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        features = x.shape[-1]
+        for i in range(self.count):
+            if self.context:
+                mean = nn.relu(x).mean(axis=(-3, -2), keepdims=True)
+                x += self.layers.convolve(mean, features, f"context_{i}")
+            x = ResidualBlock(features, self.layers, self.kernel, name=f"block_{i}")(x, train=train)
+        return x

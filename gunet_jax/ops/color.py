@@ -1,0 +1,58 @@
+"""Transfer curves and luminance, for BT.709 primaries on the last axis."""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Image = TypeVar("Image", jax.Array, np.ndarray)
+
+LUMINANCE = (0.212656, 0.715158, 0.072186)
+LUMA = (0.299, 0.587, 0.114)
+
+
+def weighted_channels(rgb: Image, weights: tuple[float, float, float]) -> Image:
+    """Keeps a last axis of length 1. Not a product, which a GPU would round to TF32."""
+    return weights[0] * rgb[..., :1] + weights[1] * rgb[..., 1:2] + weights[2] * rgb[..., 2:3]
+
+
+def luminance(light: Image) -> Image:
+    """Of linear light; (..., 3) -> (..., 1)."""
+    return weighted_channels(light, LUMINANCE)
+
+
+def luma(photo: Image) -> Image:
+    """BT.601 grey, as JPEG and OpenCV define it; (..., 3) -> (..., 1)."""
+    return weighted_channels(photo, LUMA)
+
+
+def power(x: jax.Array, exponent: float | jax.Array) -> jax.Array:
+    """max(x, 0) ** exponent, with a finite gradient at 0 and thrice `pow`'s speed on a CPU."""
+    return jnp.where(x > 0, jnp.exp(exponent * jnp.log(jnp.maximum(x, 1e-30))), 0)
+
+
+def srgb_to_linear(photo: jax.Array) -> jax.Array:
+    return jnp.where(photo <= 0.04045, photo / 12.92, power((photo + 0.055) / 1.055, 2.4))
+
+
+def linear_to_srgb(light: jax.Array) -> jax.Array:
+    return jnp.where(light <= 0.0031308, light * 12.92, 1.055 * power(light, 1 / 2.4) - 0.055)
+
+
+def to_unit_range(photo: jax.Array) -> jax.Array:
+    """uint8, uint16 or float -> float32 in [0, 1]."""
+    if jnp.issubdtype(photo.dtype, jnp.integer):
+        return photo.astype(jnp.float32) / jnp.iinfo(photo.dtype).max
+    return jnp.clip(photo.astype(jnp.float32), 0, 1)
+
+
+def stretch(x: jax.Array) -> jax.Array:
+    """Maps the smallest value to 0 and the largest to 1; a constant becomes 0."""
+    return (x - x.min()) / jnp.maximum(x.max() - x.min(), 1e-30)
+
+
+def smoothstep(x: jax.Array, start: float, end: float) -> jax.Array:
+    """Rises from 0 at `start` to 1 at `end`, level at both."""
+    t = jnp.clip((x - start) / (end - start), 0, 1)
+    return t * t * (3 - 2 * t)

@@ -1,0 +1,84 @@
+"""The guided filter (He et al. 2013) and guided feature upsampling (Marnerides et al. 2020).
+
+Equation numbers and the symbols x, y, z, a and b are those of the second paper. Every channel is
+filtered by itself; a guide with one channel guides them all.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.typing import ArrayLike
+
+from gunet_jax.ops.box import Radius, as_image, radius_pair, widen, window_mean
+from gunet_jax.ops.resize import resize_bilinear
+
+
+def whole_map_radius(height: int, width: int) -> tuple[int, int]:
+    """Eq. 7: a window as large as the feature map, which still slides."""
+    return max((height - 1) // 2, 1), max((width - 1) // 2, 1)
+
+
+def typical_value(x: jax.Array) -> jax.Array:
+    """A value to subtract from each channel, without which E[y^2] - E[y]^2 cancels.
+
+    The median of a few pixels: a mean would follow one bright HDR pixel and spoil the shadows.
+    The filter's result does not depend on it, so it needs no gradient.
+    """
+    height, width = x.shape[-3:-1]
+    few = x[..., height // 6 :: -(-height // 3), width // 6 :: -(-width // 3), :]
+    return jnp.median(lax.stop_gradient(few), axis=(-3, -2), keepdims=True)
+
+
+def local_linear_model(
+    y: jax.Array, z: jax.Array, mean: Callable[[jax.Array], jax.Array], eps: float | jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The ridge regression z = a y + b in each window: the summands of Eqs. 3 and 4."""
+    mean_y, mean_z = mean(y), mean(z)
+    variance = jnp.maximum(mean(y * y) - mean_y * mean_y, 0)
+    a = (mean(y * z) - mean_y * mean_z) / (variance + eps)
+    return a, mean_z - a * mean_y
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _filter(
+    x: jax.Array, y: jax.Array, z: jax.Array, radius: tuple[int, int], eps: float
+) -> jax.Array:
+    dtype = jnp.result_type(x, z)
+    x, y, z = widen(x), widen(y), widen(z)
+    centre_y, centre_z = typical_value(y), typical_value(z)
+    mean = functools.partial(window_mean, radius=radius)
+    a, b = local_linear_model(y - centre_y, z - centre_z, mean, eps)
+    a, b = (resize_bilinear(mean(c), x.shape[-3:-1]) for c in (a, b))
+    return (a * (x - centre_y) + b + centre_z).astype(dtype)
+
+
+def guided_upsample(
+    x: ArrayLike, y: ArrayLike, z: ArrayLike, *, radius: Radius | None = None, eps: float = 1e-3
+) -> jax.Array:
+    """Carries `z` to the size of `x`, with the detail of `x` (Eqs. 2-7).
+
+    Args:
+        x: the guide, (..., H, W, C).
+        y: the guide at low resolution, (..., h, w, C).
+        z: what to upsample, (..., h, w, C).
+        radius: in low-resolution pixels, one or (rows, columns). None is Eq. 7.
+        eps: the ridge; the smaller, the stronger the guidance.
+    """
+    x, y, z = as_image(x, "x"), as_image(y, "y"), as_image(z, "z")
+    if y.shape[:-1] != z.shape[:-1] or y.shape[-1] not in (1, z.shape[-1]):
+        raise ValueError(f"a guide of shape {y.shape} does not fit a source of shape {z.shape}")
+    if x.shape[:-3] != y.shape[:-3] or x.shape[-1] != y.shape[-1]:
+        raise ValueError(f"x {x.shape} and y {y.shape} may differ only in height and width")
+    pair = whole_map_radius(*y.shape[-3:-1]) if radius is None else radius_pair(radius)
+    return _filter(x, y, z, pair, eps)
+
+
+def guided_filter(
+    guide: ArrayLike, source: ArrayLike, *, radius: Radius, eps: float = 1e-3
+) -> jax.Array:
+    """Smooths `source` within the edges of `guide`; both are (..., H, W, C)."""
+    guide = as_image(guide, "guide")
+    return guided_upsample(guide, guide, source, radius=radius, eps=eps)

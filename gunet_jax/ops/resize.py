@@ -1,0 +1,74 @@
+"""Resampling with half-pixel centres and no antialiasing."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+
+def source_positions(source_size: int, size: int) -> np.ndarray:
+    """Where the centres of `size` pixels fall on an axis of `source_size` pixels."""
+    positions = (np.arange(size) + 0.5) * source_size / size - 0.5
+    return np.clip(positions, 0, source_size - 1)
+
+
+def interpolate(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> jax.Array:
+    """Reads `x` at fractional, in-range `positions` along one axis."""
+    axis %= x.ndim
+    below = positions.astype(np.int32)
+    weight = jnp.asarray(positions - below, x.dtype)
+    weight = weight.reshape([-1 if i == axis else 1 for i in range(x.ndim)])
+    first, second = (jnp.take(x, index, axis, mode="clip") for index in (below, below + 1))
+    return first + weight * (second - first)
+
+
+def _double(x: jax.Array, axis: int) -> jax.Array:
+    """Slices, because the gradient of a gather is a slow scatter."""
+    size = x.shape[axis]
+    padded = jnp.concatenate(
+        [lax.slice_in_dim(x, 0, 1, axis=axis), x, lax.slice_in_dim(x, size - 1, size, axis=axis)],
+        axis,
+    )
+    halves = [0.75 * x + 0.25 * lax.slice_in_dim(padded, i, i + size, axis=axis) for i in (0, 2)]
+    return jnp.stack(halves, axis + 1).reshape(*x.shape[:axis], 2 * size, *x.shape[axis + 1 :])
+
+
+def resize_bilinear(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """Resizes (..., H, W, C) to `size` = (height, width)."""
+    for axis, length in ((x.ndim - 2, size[1]), (x.ndim - 3, size[0])):
+        if length == 2 * x.shape[axis]:
+            x = _double(x, axis)
+        elif length != x.shape[axis]:
+            x = interpolate(x, source_positions(x.shape[axis], length), axis)
+    return x
+
+
+def bilinear_matrix(source_size: int, size: int) -> np.ndarray:
+    """The (size, source_size) matrix that resizes one axis."""
+    distances = source_positions(source_size, size)[:, None] - np.arange(source_size)
+    return np.maximum(1 - np.abs(distances), 0).astype(np.float32)
+
+
+def resize_planes(planes: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """`resize_bilinear` for small (..., h, w) planes, where two products are fastest."""
+    rows, columns = map(bilinear_matrix, planes.shape[-2:], size)
+    wide = jnp.einsum("...hw,jw->...hj", planes, columns, precision="highest")
+    return jnp.einsum("ih,...hj->...ij", rows, wide, precision="highest")
+
+
+def double_nearest(x: jax.Array) -> jax.Array:
+    """Repeats every row and column."""
+    return x.repeat(2, axis=-3).repeat(2, axis=-2)
+
+
+def cell_means(x: jax.Array, cell: int) -> jax.Array:
+    """Averages cell x cell blocks; rows and columns left over are dropped."""
+    window = (1,) * (x.ndim - 3) + (cell, cell, 1)
+    return lax.reduce_window(x, 0.0, lax.add, window, window, "VALID") / cell**2
+
+
+def depth_to_space(x: jax.Array) -> jax.Array:
+    """Spreads (..., H, W, 4C) over (..., 2H, 2W, C)."""
+    *batch, height, width, _ = x.shape
+    blocks = x.reshape(*batch, height, width, 2, 2, -1)
+    return blocks.swapaxes(-4, -3).reshape(*batch, 2 * height, 2 * width, -1)

@@ -1,0 +1,1 @@
+"""The paper's study of what upsampling does to the spectrum."""

@@ -1,0 +1,132 @@
+"""Orbax checkpoints that carry their config, and the check that a workdir belongs to a run."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+from ml_collections import ConfigDict
+
+from gunet_jax.errors import InputError
+from gunet_jax.media.files import blaming
+from gunet_jax.training.step import State
+from gunet_jax.training.weights import Weights, describe, read_description
+
+# Fields that do not change what a step computes. Data is compared by fingerprint, not by path.
+_FREE_FIELDS = ("steps", "report", "eval", "data.test_dir")
+_DATA_PATHS = ("data.train_dir", "data.photo_dir")
+_KEPT = 2
+
+
+def latest_checkpoint(workdir: Path) -> Path | None:
+    """Orbax names a folder by its step only when it is complete."""
+    steps = [path for path in workdir.resolve().glob("checkpoints/*") if path.name.isdecimal()]
+    return max(steps, key=lambda path: int(path.name), default=None)
+
+
+def _read_run(checkpoint: Path) -> dict[str, Any]:
+    with blaming(checkpoint):
+        return read_description(ocp.JsonCheckpointHandler().restore(checkpoint / "run"))
+
+
+def read_checkpoint(checkpoint: Path) -> Weights:
+    """The averaged variables as host arrays, whatever devices wrote them.
+
+    The config's `steps` are those that were taken.
+    """
+    config = {**_read_run(checkpoint)["config"], "steps": int(checkpoint.name)}
+    reader, folder = ocp.PyTreeCheckpointHandler(), epath.Path(checkpoint / "average")
+    with blaming(checkpoint):
+        leaves = reader.metadata(folder).tree
+        on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), leaves)
+        return Weights(
+            config, reader.restore(folder, args=ocp.args.PyTreeRestore(restore_args=on_host))
+        )
+
+
+def _fields(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if prefix + name in _FREE_FIELDS:
+            continue
+        if isinstance(value, Mapping):
+            yield from _fields(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def check_same_run(workdir: Path, config: ConfigDict, fingerprint: str | None = None) -> None:
+    """Refuses a workdir that holds another experiment, naming the field that differs."""
+    if not (checkpoint := latest_checkpoint(workdir)):
+        return
+    run = _read_run(checkpoint)
+    saved, wanted = dict(_fields(run["config"])), dict(_fields(json.loads(config.to_json())))
+    changed = [name for name in {**wanted, **saved} if saved.get(name) != wanted.get(name)]
+    if fingerprint in (None, run["fingerprint"]):
+        changed = [name for name in changed if name not in _DATA_PATHS]
+    elif not changed:
+        raise InputError(
+            f"the files in data.train_dir are not those that {workdir} was trained on;"
+            " choose another --workdir"
+        )
+    if changed:
+        differences = "; ".join(
+            f"{name} is {saved.get(name)!r} there, not {wanted.get(name)!r}" for name in changed[:3]
+        )
+        raise InputError(f"{workdir} holds another run ({differences}); choose another --workdir")
+
+
+class Checkpoints:
+    """Saves and restores one run. Use it in a `with`, which waits for the last save."""
+
+    def __init__(self, workdir: Path, config: ConfigDict, fingerprint: str) -> None:
+        self._folder = workdir.resolve() / "checkpoints"
+        self._run = describe(json.loads(config.to_json()), fingerprint=fingerprint)
+        self._manager = ocp.CheckpointManager(
+            self._folder,
+            options=ocp.CheckpointManagerOptions(
+                preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
+                cleanup_tmp_directories=True,
+            ),
+        )
+
+    def __enter__(self) -> "Checkpoints":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with blaming(self._folder):
+            self._manager.close()
+
+    @property
+    def latest_step(self) -> int | None:
+        return self._manager.latest_step()
+
+    def wait(self) -> None:
+        """Returns when every save is on disk."""
+        with blaming(self._folder):
+            self._manager.wait_until_finished()
+
+    @staticmethod
+    def _items(state: State) -> dict[str, Any]:
+        # Apart, so that using a model does not read the optimiser's state.
+        return {"average": state["average"], "state": {**state, "average": None}}
+
+    def save(self, state: State) -> None:
+        if int(state["step"]) == self.latest_step:
+            return
+        items = {name: ocp.args.StandardSave(tree) for name, tree in self._items(state).items()}
+        with blaming(self._folder):
+            args = ocp.args.Composite(run=ocp.args.JsonSave(self._run), **items)
+            self._manager.save(int(state["step"]), args=args, force=True)
+
+    def restore(self, like: State) -> State | None:
+        """The latest state, if there is one, on the devices that the abstract `like` names."""
+        if (step := self.latest_step) is None:
+            return None
+        items = {name: ocp.args.StandardRestore(tree) for name, tree in self._items(like).items()}
+        with blaming(self._folder / str(step)):
+            restored = self._manager.restore(step, args=ocp.args.Composite(**items))
+        return {**restored["state"], "average": restored["average"]}

@@ -1,0 +1,126 @@
+"""The training loop: resumes, feeds, validates, saves, and stops safely."""
+
+import concurrent.futures
+import contextlib
+import functools
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from absl import logging
+from ml_collections import ConfigDict
+
+from gunet_jax.errors import InputError
+from gunet_jax.training.checkpoints import Checkpoints, check_same_run
+from gunet_jax.training.logs import Logs
+from gunet_jax.training.step import State, create_state, create_train_step, replicated
+from gunet_jax.training.task import Task, Variables
+
+# Steps that the host may queue ahead of the device; a signal waits for no more than these.
+_QUEUED_STEPS = 2
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collects SIGINT and SIGTERM in a list, and delivers the first when the block ends."""
+    received: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if in_main_thread
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+
+
+def _pools(task: Task, step: int) -> Iterator[Any]:
+    """The pool of each step from `step` on; the next is read while this one is in use."""
+    period = task.steps_per_pool
+    with concurrent.futures.ThreadPoolExecutor(1) as reader:
+        upcoming = reader.submit(task.pool, step // period if period else 0)
+        while True:
+            pool = jax.device_put(upcoming.result(), replicated())
+            del upcoming
+            while not period:
+                yield pool
+            upcoming = reader.submit(task.pool, step // period + 1)
+            for _ in range(period - step % period):
+                step += 1
+                yield pool
+
+
+def _require_finite(tree: Any, what: str, step: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree))):
+        raise InputError(
+            f"non-finite {what} at step {step}; training stopped and the last good checkpoint is"
+            " kept. Try a lower optimizer.learning_rate in another --workdir"
+        )
+
+
+def _initial_state(task: Task, config: ConfigDict, pool: Any, checkpoints: Checkpoints) -> State:
+    create = jax.jit(
+        functools.partial(create_state, task, config),
+        out_shardings=replicated(),
+        # It runs once, so optimising it would cost twenty seconds to save milliseconds.
+        compiler_options={"xla_backend_optimization_level": 0},
+    )
+    return checkpoints.restore(create.eval_shape(pool)) or create(pool)
+
+
+def train(task: Task, config: ConfigDict, workdir: str | Path) -> Variables:
+    """Trains until `config.steps`, from the latest checkpoint in `workdir` if there is one.
+
+    Returns:
+        The averaged variables, as host arrays.
+    """
+    workdir, report = Path(workdir), config.report
+    check_same_run(workdir, config, task.fingerprint)
+    with Checkpoints(workdir, config, task.fingerprint) as checkpoints:
+        step = checkpoints.latest_step or 0
+        pools = _pools(task, step)
+        pool = next(pools)
+        state = _initial_state(task, config, pool, checkpoints)
+        logging.info("Training on %s from step %d to %d.", jax.local_devices(), step, config.steps)
+        train_step = create_train_step(task, config)
+        with _deferred_signals() as signals, Logs(workdir, step, config.steps) as logs:
+            if step == 0:
+                checkpoints.save(state)
+                logs.validation(0, task.validate(jax.device_get(state["average"])))
+            pending: list[dict[str, jax.Array]] = []
+            saved_at = time.monotonic()
+            while step < config.steps and not signals:
+                state, measurements = train_step(state, pool)
+                step, pool = step + 1, next(pools)
+                pending.append(measurements)
+                logs.bar.update()
+                if len(pending) > _QUEUED_STEPS:
+                    _require_finite(pending[-1 - _QUEUED_STEPS], "loss", step - _QUEUED_STEPS)
+                validating = step == config.steps or step % report.validate_every == 0
+                saving = validating or time.monotonic() - saved_at > report.save_seconds
+                if saving or step % report.log_every == 0:
+                    _require_finite(pending, "loss", step)
+                    logs.training(step, jax.device_get(pending))
+                    pending = []
+                if saving:
+                    _require_finite(state, "weights", step)
+                    checkpoints.save(state)
+                    saved_at = time.monotonic()
+                if validating:
+                    logs.validation(step, task.validate(jax.device_get(state["average"])))
+            _require_finite((pending, state), "loss", step)
+            checkpoints.save(state)
+            checkpoints.wait()
+            if signals:
+                logging.info("Saved step %d; the same command resumes.", step)
+    return jax.device_get(state["average"])

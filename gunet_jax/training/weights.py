@@ -1,0 +1,68 @@
+"""The weights file: safetensors, with the format's version and the config in its metadata."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from gunet_jax.errors import InputError
+from gunet_jax.media.files import blaming, write_bytes
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "gunet_jax"
+
+
+class Weights(NamedTuple):
+    config: dict[str, Any]
+    variables: Mapping[str, Any]
+
+
+def describe(config: Mapping[str, Any], **facts: str) -> dict[str, Any]:
+    """What weights files and checkpoints say about themselves."""
+    return {"format_version": FORMAT_VERSION, "config": config, **facts}
+
+
+def read_description(description: dict[str, Any]) -> dict[str, Any]:
+    """Checks the version. A later format's migrations belong here."""
+    if (version := description["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"format version {version} needs a newer gunet-jax")
+    return description
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def _without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A weights file is made to be passed on, and paths tell of their owner's computer."""
+    data = {k: Path(v).name if k.endswith("_dir") else v for k, v in config.get("data", {}).items()}
+    return {name: value for name, value in config.items() if name != "eval"} | {"data": data}
+
+
+def write_weights(path: Path, weights: Weights) -> None:
+    flat = traverse_util.flatten_dict(dict(weights.variables), sep="/")
+    arrays = {name: np.asarray(array, order="C") for name, array in flat.items()}
+    description = json.dumps(describe(_without_paths(weights.config), sha256=_checksum(arrays)))
+    write_bytes(path, safetensors.numpy.save(arrays, {_METADATA_KEY: description}))
+
+
+def read_weights(path: Path) -> Weights:
+    with blaming(path):
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                description = read_description(json.loads(file.metadata()[_METADATA_KEY]))
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, KeyError, TypeError) as error:
+            raise InputError(f"damaged, or not gunet-jax weights ({error})") from error
+        if _checksum(arrays) != description["sha256"]:
+            raise InputError("the weights are damaged: their checksum does not match")
+    return Weights(description["config"], traverse_util.unflatten_dict(arrays, sep="/"))

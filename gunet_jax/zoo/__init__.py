@@ -1,0 +1,1 @@
+"""The shipped weights, and the one place that lists the tasks."""

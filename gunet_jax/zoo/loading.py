@@ -1,0 +1,64 @@
+"""`gunet_jax.load`. Heavy imports wait until they are needed, since commands start here."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from gunet_jax.errors import InputError
+from gunet_jax.itmo.expander import Expander, WholeImageExpander
+from gunet_jax.itmo.operators import OPERATORS
+from gunet_jax.itmo.restore import expander_for, released_expandnet
+from gunet_jax.training.weights import Weights, read_weights
+
+SAMPLE_PHOTOS = Path(__file__).with_name("photos")
+SHIPPED = {
+    name: Path(__file__).with_name("weights") / f"{name}.safetensors"
+    for name in ("itmo", "itmo-paper")
+}
+
+
+def find_weights(source: str | os.PathLike) -> Weights:
+    """Reads a shipped model by name, a weights file, or a workdir's latest checkpoint."""
+    path = SHIPPED.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    if path.expanduser().is_file():
+        return read_weights(path.expanduser())
+    if not path.expanduser().is_dir():
+        names = ", ".join([*SHIPPED, *OPERATORS])
+        raise InputError(f"{source}: not a workdir, a weights file or one of {names}")
+    from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint  # Orbax is slow.
+
+    if not (checkpoint := latest_checkpoint(path.expanduser())):
+        raise InputError(f"{source}: holds no checkpoint")
+    return read_checkpoint(checkpoint)
+
+
+def load(source: str | os.PathLike = "itmo") -> Expander:
+    """Returns a model that is called on a photo.
+
+    Args:
+        source: "itmo" or "itmo-paper"; an operator such as "srgb" or "kov"; a workdir; a weights
+            file; or an .npz of ExpandNet's released weights. Write a folder that shares a
+            model's name as "./itmo".
+    """
+    if isinstance(source, str) and source.lower() in OPERATORS:
+        return WholeImageExpander(OPERATORS[source.lower()])
+    if Path(source).suffix == ".npz":
+        return released_expandnet(Path(source))
+    weights = find_weights(source)
+    if (task := weights.config.get("task")) != "itmo":
+        raise InputError(f"{source}: holds a model for the unknown task {task!r}")
+    return expander_for(weights)
+
+
+def load_all(sources: Iterable[str | Path]) -> dict[str, Expander]:
+    """Trained models and operators, by the names that tables give them."""
+    sources = list(dict.fromkeys(s.strip() if isinstance(s, str) else s for s in sources if s))
+    names = [Path(source).name for source in sources]
+    models = {
+        name if name and names.count(name) == 1 else str(source): load(source)
+        for name, source in zip(names, sources, strict=True)
+    }
+    for name, model in models.items():
+        if model.training.endswith("(untrained)"):
+            raise InputError(f"{name} is untrained, so it is not scored")
+    return models

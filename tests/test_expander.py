@@ -1,0 +1,132 @@
+import jax
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import gunet_jax
+from gunet_jax.errors import InputError
+from gunet_jax.inference.tiles import map_tiles
+from gunet_jax.itmo.conditions import RELEASE_CONDITIONS, make_inputs
+from gunet_jax.itmo.operators import inverse_srgb
+from gunet_jax.itmo.protocol import release_scores
+from gunet_jax.itmo.recipe_net import render
+from gunet_jax.itmo.scenes import generate_scene
+from gunet_jax.metrics.spectral import checkerboard_score
+from gunet_jax.ops.color import luminance
+from gunet_jax.ops.resize import resize_planes
+from gunet_jax.zoo.loading import SHIPPED
+
+
+def rise(light, photo):
+    return (luminance(light) / (luminance(np.asarray(inverse_srgb(photo))) + 1e-6))[..., 0]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_mid_tones_keep_their_brightness_and_lamps_rise(name, rocket):
+    light = gunet_jax.load(name)(rocket)
+    assert (light.shape, light.dtype) == (rocket.shape, np.float32)
+    middle = (rocket[..., 1] > 60) & (rocket.max(axis=-1) < 200)
+    assert np.median(rise(light, rocket)[middle]) == pytest.approx(1, abs=0.12)
+    assert np.median(light[rocket.min(axis=-1) > 250]) > 1.2
+    assert SHIPPED[name].stat().st_size < 8e6
+
+
+def test_itmo_paper_is_the_papers_network():
+    assert gunet_jax.load("itmo-paper").num_params == 1_671_860
+
+
+def test_itmo_beats_plain_linearisation_on_scenes_that_it_never_saw(itmo):
+    models = {"itmo": itmo, "srgb": gunet_jax.load("srgb"), "gamma": gunet_jax.load("gamma")}
+    totals = dict.fromkeys(models, 0)
+    for seed in range(4):
+        truth = generate_scene(seed)
+        for photo in map(make_inputs(truth, seed).get, RELEASE_CONDITIONS):
+            for name, model in models.items():
+                totals[name] += release_scores(model(photo), truth, photo)["pu21_psnr"] / 12
+    assert totals["itmo"] > max(totals["srgb"], totals["gamma"]) + 1
+
+
+def test_a_lamp_rises_far_more_than_white_china(itmo, rocket, coffee):
+    lamps = rise(itmo(rocket), rocket)[rocket.min(axis=-1) > 250]
+    china = rise(itmo(coffee), coffee)[(coffee.min(axis=-1) > 200) & (coffee.max(axis=-1) < 250)]
+    assert np.median(lamps) > 2 * np.median(china)
+
+
+def test_itmo_adds_no_periodic_peaks(itmo, coffee):
+    bright = np.minimum(coffee * 1.6, 255).astype(np.uint8)
+    assert checkerboard_score(itmo(bright) ** (1 / 2.2)) < checkerboard_score(bright) + 1
+
+
+def test_a_grey_ramp_stays_grey_and_in_order(itmo):
+    picture = Image.linear_gradient("L").resize((300, 400))
+    ImageDraw.Draw(picture).rectangle((0, 0, 40, 399), 128)
+    column = itmo(np.asarray(picture))[:, 200]
+    assert (np.diff(luminance(column)[:, 0]) > -1e-3 * column[1:, 1]).all()
+    np.testing.assert_allclose(column[40:, 0], column[40:, 2], rtol=0.15)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 700), (301, 2)])
+@pytest.mark.parametrize("value", [0, 128, 255])
+def test_flat_images_of_any_size_keep_their_brightness(itmo, size, value):
+    photo = np.full((*size, 3), value, np.uint8)
+    np.testing.assert_allclose(itmo(photo), inverse_srgb(photo), rtol=0.6, atol=1e-4)
+
+
+def test_every_type_gives_the_same_light(itmo, rocket):
+    expected = itmo(rocket)
+    for photo in (rocket.astype(">u2") * 257, rocket / 255):
+        np.testing.assert_allclose(itmo(photo), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "photo",
+    [
+        np.ones((3, 8, 8)),
+        np.ones((0, 4, 3)),
+        np.full((4, 4, 3), 255.0),
+        np.full((4, 4, 3), np.nan),
+        np.ones((4, 4, 3), int),
+    ],
+)
+def test_what_is_not_a_photo_is_refused(itmo, photo):
+    with pytest.raises(InputError, match="photo must"):
+        itmo(photo)
+
+
+def test_tiles_give_the_whole_images_result(itmo, rocket):
+    gain, (curve, maps) = itmo.plan(rocket)
+    whole = gain * jax.jit(render)(
+        rocket / np.float32(255), curve, resize_planes(maps, rocket.shape[:2])
+    )
+    np.testing.assert_allclose(itmo(rocket), whole, rtol=1e-3)
+
+
+def test_tiles_are_told_where_they_are():
+    image = np.indices((700, 1001)).transpose(1, 2, 0)
+    places = map_tiles(lambda _, *place: np.stack(np.meshgrid(*place, indexing="ij"), -1), image)
+    np.testing.assert_array_equal(places, image)
+    np.testing.assert_array_equal(map_tiles(lambda tile, *_: tile, image), image)
+
+
+def test_a_new_size_compiles_nothing(itmo, rocket, caplog):
+    itmo(rocket)
+    with jax.log_compiles():
+        itmo(rocket[:333, :555])
+        assert not caplog.records
+        jax.jit(lambda x: x + 1)(0)
+        assert caplog.records
+
+
+def test_a_panorama_has_no_seam_at_its_wrap(itmo):
+    rows, columns = np.indices((128, 256))
+    sun = np.exp(-((rows - 40) ** 2 + np.minimum(columns + 0.5, 255.5 - columns) ** 2) / 400)
+    scene = 0.3 + 3 * sun + 0.2 * np.sin((columns + 0.5) * np.pi / 128) ** 3
+    light = itmo(np.clip(scene, 0, 1))
+    np.testing.assert_allclose(light[:, 0], light[:, -1], rtol=0.02)
+
+
+def test_an_unknown_model_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"itmoo: not a workdir.*itmo-paper"):
+        gunet_jax.load("itmoo")
+    with pytest.raises(InputError, match="holds no checkpoint"):
+        gunet_jax.load(tmp_path)
