@@ -74,6 +74,13 @@ def _default() -> ConfigDict:
     evaluation.longest_side = 768
     evaluation.table_2 = True  # False leaves only the release protocol, which is far quicker.
     evaluation.ppd = 30.0
+
+    config.benchmark = benchmark = ConfigDict()  # See docs/performance.md.
+    benchmark.parts = "inference,train,figure,peers,filters"  # Also "commands" and "video".
+    benchmark.sizes = "256x256,1280x720,1920x1080,3840x2160,7680x4320"
+    benchmark.precisions = "float32,bfloat16"
+    benchmark.peer_size = "1920x1080"
+    benchmark.seconds = 2.0  # Of warm calls for each row; at least three calls are timed.
     return config
 
 
@@ -83,6 +90,8 @@ def _smoke(config: ConfigDict) -> None:
     config.data.update(generated_scenes=4, crop=32)
     config.report.update(log_every=5, validation_views=2, validation_size=32)
     config.eval.longest_side = 192
+    config.benchmark.update(parts="inference,train", sizes="256x256", seconds=0.1)
+    config.benchmark.update(precisions="float32", peer_size="256x256")
 
 
 def _paper(config: ConfigDict) -> None:

@@ -18,9 +18,18 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data = ConfigDict()
     config.data.test_dir = ""  # Photos; "" takes the three that ship with the package.
     config.data.crop = 384
+    config.benchmark = ConfigDict(
+        {
+            "parts": "inference",
+            "sizes": "256x256,1920x1080",
+            "precisions": "float32",
+            "seconds": 2.0,
+        }
+    )
     if variant == "smoke":
         config.update(seeds=2, features=(8,), trained="itmo")
         config.data.crop = 64
+        config.benchmark.update(sizes="256x256", seconds=0.1)
     elif variant:
         raise InputError(f"no variant {variant!r}; the only one is smoke")
     return config

@@ -9,7 +9,7 @@ from absl import app, flags, logging
 from ml_collections import config_flags
 
 from gunet_jax.errors import InputError
-from gunet_jax.inference.cache import keep_compilations
+from gunet_jax.inference.compiling import keep_compilations
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "A file in configs/, with :VARIANT.")
 _WORKDIR = flags.DEFINE_string("workdir", None, "By default runs/<config>-<variant>.")

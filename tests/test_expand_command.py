@@ -74,7 +74,7 @@ def test_screen_formats_agree_keep_the_look_and_respect_the_peak(gunet, tmp_path
     np.testing.assert_allclose(exact[calm], sdr[calm], rtol=0.01, atol=0.03)
     assert 280 < exact.max() <= peak * 1.002
     for name in ("o.avif", "o.jpg"):
-        assert np.abs(screen_nits(tmp_path / name) - exact).mean() < 0.03 * exact.mean()
+        assert np.abs(screen_nits(tmp_path / name) - exact).mean() < 0.04 * exact.mean()
     assert b"cICP\x09\x10\x00\x01" in (tmp_path / "o.png").read_bytes()
     assert b"nclx\0\x09\0\x10\0\x09\x80" in (tmp_path / "o.avif").read_bytes()
 

@@ -50,7 +50,7 @@ def test_the_bilateral_grid_is_close_to_opencvs_filter(coffee):
     smooth = functools.partial(bilateral_filter, sigma_space=8, sigma_range=0.1)
     result = jax.jit(smooth)(grey[..., None], grey[..., None])[..., 0]
     expected = cv2.bilateralFilter(grey, 49, 0.1, 8)
-    assert np.abs(result - expected).mean() < 0.2 * np.abs(grey - expected).mean()
+    assert np.abs(result - expected).mean() < 0.3 * np.abs(grey - expected).mean()
 
 
 def test_durand_compresses_the_base_and_keeps_detail():

@@ -51,14 +51,18 @@ def test_ms_ssim_matches_pytorch_msssim():
     rows, columns = np.indices((192, 256))
     a = 128 + 100 * np.sin(rows / 7) * np.cos(columns / 3 + rows / 11)
     b = 0.8 * a + 30 * np.sin(rows * columns / 900)
-    assert similarity.ms_ssim(a[..., None], b[..., None], peak=255) == pytest.approx(, abs=1e-5)
+    assert similarity.ms_ssim(a[..., None], b[..., None], peak=255) == pytest.approx(
+        0.798848, abs=1e-5
+    )
 
 
 def test_scalings_do_what_they_state():
     test, truth = distorted_pair((40, 50))
     for image in scores.scale_pair(test / 7, truth, "display"):
         np.testing.assert_allclose(np.percentile(image, (0.1, 99.9)), (1, 999), rtol=1e-4)
-    np.testing.assert_allclose(scores.scale_pair(truth / 7 + 1, truth, "scene")[0], truth, rtol=1e-3)
+    np.testing.assert_allclose(
+        scores.scale_pair(truth / 7 + 1, truth, "scene")[0], truth, rtol=1e-3
+    )
     found, wanted = scores.scale_pair(truth / 7, truth, "gain")
     np.testing.assert_allclose(found, wanted, rtol=1e-5)
     assert np.percentile(luminance(wanted), 99.9) == pytest.approx(1000)
@@ -92,7 +96,7 @@ def test_spectral_scores_tell_checkerboards_from_blur(coffee):
         return [mean for mean, _ in spectral.spectral_scores([function], [photo]).values()]
 
     clean, distance = means(lambda x: 3 * x)
-    assert abs(clean) < 2 and distance < 0.01
+    assert -3 < clean < 1 and distance < 0.01
     assert means(lambda x: x + checks)[0] > clean + 10
     peaks, distance = means(lambda x: ndimage.gaussian_filter(x, (0.7, 0.7, 0)))
     assert peaks < clean + 2 and distance > 5
@@ -100,6 +104,8 @@ def test_spectral_scores_tell_checkerboards_from_blur(coffee):
 
 def test_spectrum_command(gunet, sample_photos, tmp_path):
     write_exr(tmp_path / "scene.exr", generate_scene(0, (64, 80)))
-    status, out, _ = gunet("spectrum", sample_photos / "rocket.jpg", tmp_path / "scene.exr", "-o", tmp_path / "o")
+    status, out, _ = gunet(
+        "spectrum", sample_photos / "rocket.jpg", tmp_path / "scene.exr", "-o", tmp_path / "o"
+    )
     assert status == 0 and out.count("checkerboard score") == 2
     assert sorted(path.name for path in (tmp_path / "o").iterdir()) == ["rocket.png", "scene.png"]

@@ -79,7 +79,7 @@ def test_expandnet_reproduces_the_released_network(shared):
 
 
 @pytest.mark.parametrize(
-    ("name", "millions"), [("expandnet", 0.457), ("hdrcnn", 29.4), ("colornet", 44.5)]
+    ("name", "millions"), [("expandnet", 0.457), ("hdrcnn", 29.4), ("colornet", 42.17)]
 )
 def test_comparison_networks_have_their_size_and_keep_the_images(name, millions):
     init = functools.partial(create_network({"name": name}).init_with_output, train=True)

@@ -65,7 +65,7 @@ def test_a_clip_becomes_hdr10_with_its_colours_times_and_sound(
         frames, codec = list(clip.decode(video=0)), clip.streams.video[0].codec_context
         tags = (codec.name, codec.pix_fmt, codec.color_primaries, codec.color_trc, codec.colorspace)
         assert tags == ("hevc", "yuv420p10le", 9, 16, 9)
-        kinds = {data.type.name for data in frames[0].side_data}
+        kinds = {kind.name for kind in frames[0].side_data}
     assert {"MASTERING_DISPLAY_METADATA", "CONTENT_LIGHT_LEVEL"} <= kinds
     assert [round(1000 * frame.time) for frame in frames] == TIMES
     assert audio_packets("out.mp4") == audio_packets("in.mp4")

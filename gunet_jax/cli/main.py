@@ -77,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Pillow warns of odd metadata that it then copes with.
     warnings.filterwarnings("ignore", module="PIL")
     try:
-        importlib.import_module("gunet_jax.inference.cache").keep_compilations()
+        importlib.import_module("gunet_jax.inference.compiling").keep_compilations()
         return importlib.import_module(f"gunet_jax.cli.{args.command}").run(args)
     except (InputError, OSError) as error:
         print(f"gunet: {error}", file=sys.stderr)

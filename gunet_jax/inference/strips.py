@@ -5,12 +5,12 @@ local on its way down and pointwise on its way up, so both run on strips of rows
 half-size y and z between them are ever held whole.
 """
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from gunet_jax.models.unet import UNet
@@ -18,7 +18,7 @@ from gunet_jax.ops.coarse_guided import coarse_coefficients, knot_positions
 from gunet_jax.ops.resize import interpolate
 
 # Values in one strip of x. A GPU prefers few large launches to a warm cache.
-_CPU_STRIP, _GPU_STRIP = 1 << 21, 1 << 26
+_CPU_STRIP, _GPU_STRIP = 1 << 20, 1 << 26
 # Rows at each end of a strip of y that the strip's own padding has spoilt.
 _HALO = 2
 
@@ -61,10 +61,32 @@ def _in_strips(
     return lax.fori_loop(0, count, add_strip, empty)
 
 
+def _along_rows(knots: jax.Array, positions: jax.Array, run: int) -> jax.Array:
+    """`interpolate` down the rows, taken as linear over each `run` of them.
+
+    XLA writes a gather out to memory, but fuses this into whatever uses it.
+    """
+    starts = np.arange(0, len(positions), run)
+    stops = np.minimum(starts + run, len(positions)) - 1
+    first, last = (interpolate(knots, positions[i], 0)[:, None] for i in (starts, stops))
+    share = (np.arange(run) / np.maximum(stops - starts, 1)[:, None]).astype(np.float32)
+    rows = first + share[..., None, None] * (last - first)
+    return rows.reshape(-1, *knots.shape[1:])[: len(positions)]
+
+
 def apply_in_strips(
-    unet: UNet, variables: Mapping[str, Any], image: jax.Array, *, strip_values: int | None = None
+    unet: UNet,
+    variables: Mapping[str, Any],
+    image: jax.Array,
+    *,
+    before: Callable[[jax.Array], jax.Array] = jnp.asarray,
+    after: Callable[[jax.Array], jax.Array] = jnp.asarray,
+    strip_values: int | None = None,
 ) -> jax.Array:
-    """`unet.apply(variables, image)` for one (H, W, C) image, if `runs_in_strips(unet)`."""
+    """`after(unet.apply(variables, before(image)))` for one image, if `runs_in_strips(unet)`.
+
+    `before` and `after` must be pointwise.
+    """
     strip_values = strip_values or (_CPU_STRIP if jax.default_backend() == "cpu" else _GPU_STRIP)
     height, width, _ = image.shape
     strip_rows = max(strip_values // (width * unet.features[0]), 16 * _HALO)
@@ -72,7 +94,9 @@ def apply_in_strips(
     def part(name: str, x: jax.Array) -> Any:
         return unet.apply(variables, x, method=lambda m, x: getattr(m, name)(x, train=False))
 
-    pre_skip = functools.partial(part, "pre_skip")
+    def pre_skip(strip: jax.Array) -> jax.Array:
+        return part("pre_skip", before(strip))
+
     y = _in_strips(
         lambda strip, _: part("shrink", pre_skip(strip)), image, strip_rows, stride=2, halo=_HALO
     )
@@ -87,10 +111,12 @@ def apply_in_strips(
     a, b = interpolate(a, columns, 1), interpolate(b, columns, 1)
     rows = jnp.asarray(knot_positions(a.shape[0], y.shape[0], height))
 
+    run = max(height // len(a), 1) if len(a) < len(y) else 1
+
     def decode(strip: jax.Array, top: jax.Array) -> jax.Array:
         # Computing x again is cheaper than fetching it from memory.
         x, here = pre_skip(strip), lax.dynamic_slice_in_dim(rows, top, len(strip))
-        q = interpolate(a, here, 0) * x + interpolate(b, here, 0)
-        return part("post_fuse", q.astype(x.dtype))
+        q = _along_rows(a, here, run) * x + _along_rows(b, here, run)
+        return after(part("post_fuse", q.astype(x.dtype)))
 
-    return _in_strips(decode, image, strip_rows)
+    return _in_strips(decode, image, max(strip_rows // run, 1) * run)

@@ -69,7 +69,7 @@ def shrink(light: np.ndarray, longest_side: int) -> np.ndarray:
         return light
     size = (max(round(light.shape[1] * scale), 1), max(round(light.shape[0] * scale), 1))
     planes = [Image.fromarray(light[..., i]).resize(size, Image.Resampling.BOX) for i in range(3)]
-    return np.stack(planes, axis=-1)
+    return np.dstack([np.asarray(plane) for plane in planes])
 
 
 def _as_half(light: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ each on its own. Video steadies the plans, and each file format adds its encodin
 """
 
 import abc
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
 from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
-from gunet_jax.ops.resize import interpolate, source_positions
+from gunet_jax.ops.resize import bilinear_matrix, transform_planes
 
 _GAIN_SAMPLES = 192
 
@@ -130,11 +131,13 @@ class WholeImageExpander(Expander):
         return light
 
 
+_matrix = functools.lru_cache(maxsize=4)(bilinear_matrix)
+
+
 @jax.jit
 def _render_tile(plan: Plan, tile: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     curve, maps = plan.content
-    maps = interpolate(interpolate(maps, columns, 2), rows, 1)
-    return plan.gain * render(to_unit_range(tile), curve, maps)
+    return plan.gain * render(to_unit_range(tile), curve, transform_planes(maps, rows, columns))
 
 
 class RecipeExpander(Expander):
@@ -165,7 +168,5 @@ class RecipeExpander(Expander):
         return self._plan(self._variables, sample_grid(photo, self._side, roll=roll))
 
     def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
-        down, across = (
-            source_positions(self._cells, size).astype(np.float32) for size in shape[:2]
-        )
+        down, across = (_matrix(self._cells, size) for size in shape[:2])
         return lambda tile, rows, columns: _render_tile(plan, tile, down[rows], across[columns])

@@ -1,7 +1,6 @@
 """The networks that a config's `model.name` can choose. Each maps photos to relative light."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -16,6 +15,15 @@ from gunet_jax.models.colornet import ColorNet
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.hdrcnn import HdrCnn
 from gunet_jax.models.unet import UNet
+from gunet_jax.ops.color import to_unit_range
+
+
+def _centre(photo: jax.Array) -> jax.Array:
+    return to_unit_range(photo) - 0.5
+
+
+def _to_light(output: jax.Array) -> jax.Array:
+    return nn.sigmoid(output.astype(jnp.float32))
 
 
 class PaperNet(nn.Module):
@@ -26,20 +34,17 @@ class PaperNet(nn.Module):
 
     @nn.compact
     def __call__(self, photos: jax.Array, train: bool = False) -> jax.Array:
-        body = UNet(**self.unet, dtype=self.dtype, name="body")
-        return self._around(lambda x: body(x, train), photos)
+        return _to_light(UNet(**self.unet, dtype=self.dtype, name="body")(_centre(photos), train))
 
-    @nn.nowrap
-    def infer(self, variables: Mapping[str, Any], photo: jax.Array) -> jax.Array:
-        """`apply` for one (H, W, 3) photo, by the fast path if this UNet has one."""
-        body = UNet(**self.unet, dtype=self.dtype, parent=None)
-        run = functools.partial(apply_in_strips, body) if runs_in_strips(body) else body.apply
+
+def infer(network: nn.Module, variables: Mapping[str, Any], photo: jax.Array) -> Any:
+    """Applies a network to one (H, W, 3) photo of any type, by the fast path if it has one."""
+    if isinstance(network, PaperNet) and runs_in_strips(
+        body := UNet(**network.unet, dtype=network.dtype)
+    ):
         variables = {name: collection["body"] for name, collection in variables.items()}
-        return self._around(functools.partial(run, variables), photo)
-
-    @staticmethod
-    def _around(body: Callable, photos: jax.Array) -> jax.Array:
-        return nn.sigmoid(body(photos - 0.5).astype(jnp.float32))
+        return apply_in_strips(body, variables, photo, before=_centre, after=_to_light)
+    return network.apply(variables, to_unit_range(photo)[None])[0]
 
 
 _WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}

@@ -1,15 +1,16 @@
 """From saved weights to an expander."""
 
+import functools
 from pathlib import Path
-from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 from flax import traverse_util
 
+from gunet_jax.inference.compiling import jit_network
 from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander, count_params
-from gunet_jax.itmo.networks import PaperNet, create_network
+from gunet_jax.itmo.networks import create_network, infer
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.media.files import blaming
 from gunet_jax.models.expandnet import ExpandNet
@@ -20,9 +21,9 @@ from gunet_jax.training.weights import Weights
 _BRIEF_STEPS = 5000
 
 
-def expander_for(weights: Weights, dtype: Any = np.float32) -> Expander:
+def expander_for(weights: Weights) -> Expander:
     config = weights.config
-    expander = _wrap(create_network(config["model"], dtype), weights.variables)
+    expander = wrap_network(create_network(config["model"]), weights.variables)
     steps, crop = config["steps"], config["data"]["crop"]
     expander.training = f"{steps:,} steps of {config['batch_size']} x {crop}x{crop}"
     if steps < _BRIEF_STEPS:
@@ -30,17 +31,10 @@ def expander_for(weights: Weights, dtype: Any = np.float32) -> Expander:
     return expander
 
 
-def _wrap(network: nn.Module, variables: Variables) -> Expander:
+def wrap_network(network: nn.Module, variables: Variables) -> Expander:
     if isinstance(network, RecipeNet):
         return RecipeExpander(network, variables)
-    variables = jax.device_put(variables)
-
-    @jax.jit
-    def predict(variables: Variables, photo: jax.Array) -> jax.Array:
-        if isinstance(network, PaperNet):
-            return network.infer(variables, to_unit_range(photo))
-        return network.apply(variables, to_unit_range(photo)[None])[0]  # type: ignore[return-value]
-
+    variables, predict = jax.device_put(variables), jit_network(functools.partial(infer, network))
     return WholeImageExpander(lambda photo: predict(variables, photo), count_params(variables))
 
 
@@ -56,7 +50,7 @@ def released_expandnet(path: Path) -> Expander:
     """With the stretches that its authors' script applies before and after the network."""
     variables = jax.device_put(read_expandnet(path))
 
-    @jax.jit
+    @jit_network
     def predict(variables: Variables, photo: jax.Array) -> jax.Array:
         return stretch(ExpandNet().apply(variables, stretch(to_unit_range(photo))[None])[0])
 

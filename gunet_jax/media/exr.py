@@ -1,5 +1,9 @@
 """OpenEXR."""
 
+import contextlib
+import io
+import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +13,12 @@ from gunet_jax.errors import InputError
 from gunet_jax.media import primaries
 from gunet_jax.media.files import check_size, writing
 
+OpenEXR.set_global_thread_count(os.cpu_count() or 1)
+
 
 def _window_size(window: tuple[np.ndarray, np.ndarray]) -> tuple[int, int]:
-    width, height = (int(last) - int(first) + 1 for first, last in zip(*window, strict=True))
-    return width, height
+    (left, top), (right, bottom) = (corner.tolist() for corner in window)
+    return right - left + 1, bottom - top + 1
 
 
 def _from_luminance_chroma(channels: dict[str, np.ndarray], weights: np.ndarray) -> np.ndarray:
@@ -45,17 +51,37 @@ def _in_display_window(pixels: np.ndarray, header: dict) -> np.ndarray:
     return shown
 
 
+def _is_complete(data: bytes) -> bool:
+    """Whether the last chunk ends within the file; the library would print lines of its own."""
+    tiled, deep_or_multipart = data[5] & 2, data[5] & 0x18
+    position = 8
+    while data[position]:  # Each attribute has a name, a type, a size and a value.
+        position = data.index(0, data.index(0, position) + 1) + 1
+        position += 4 + struct.unpack_from("<I", data, position)[0]
+    if deep_or_multipart:
+        return True
+    position, first, last = position + 1, len(data), 0
+    while position < first:  # The table of offsets ends where the first chunk starts.
+        (offset,) = struct.unpack_from("<Q", data, position)
+        position, first, last = position + 8, min(first, offset), max(last, offset)
+    size_at = last + (16 if tiled else 4)
+    return first > 0 and size_at + 4 + struct.unpack_from("<I", data, size_at)[0] <= len(data)
+
+
 def read_exr(path: Path) -> np.ndarray:
     """The first part's display window, in BT.709."""
-    with path.open("rb") as file:
-        header = dict(OpenEXR.File(file, header_only=True).header())
-        for window in ("dataWindow", "displayWindow"):
-            check_size(*_window_size(header[window]))
-        file.seek(0)
-        image = OpenEXR.File(file, separate_channels=True)
-        if not image.parts:
-            raise InputError("the EXR file is truncated or damaged")
-        channels = {name: c.pixels.astype(np.float32) for name, c in image.channels().items()}
+    data, complete = path.read_bytes(), False
+    with contextlib.suppress(IndexError, ValueError, OverflowError, struct.error):
+        complete = _is_complete(data)
+    if not complete:
+        raise InputError("the EXR file is truncated")
+    header = dict(OpenEXR.File(io.BytesIO(data), header_only=True).header())
+    for window in ("dataWindow", "displayWindow"):
+        check_size(*_window_size(header[window]))
+    image = OpenEXR.File(io.BytesIO(data), separate_channels=True)
+    if not image.parts:
+        raise InputError("the EXR file's pixels are damaged")
+    channels = {name: c.pixels.astype(np.float32) for name, c in image.channels().items()}
     chromaticities = header.get("chromaticities", primaries.BT709)
     if channels.keys() >= set("RGB"):
         pixels = np.stack([channels[name] for name in "RGB"], axis=-1)

@@ -79,6 +79,6 @@ def writing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, *parts: bytes) -> None:
+def write_bytes(path: Path, *parts: bytes | bytearray) -> None:
     with writing(path) as partial, partial.open("wb") as file:
         file.writelines(parts)

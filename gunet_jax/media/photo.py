@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import imagecodecs
 import imageio.v3 as iio
@@ -157,7 +157,7 @@ def read_photo(path: Path) -> Photo:
         return _decode(path.read_bytes())
 
 
-def encode_jpeg(picture: np.ndarray, **options: int) -> bytes:
+def encode_jpeg(picture: np.ndarray, **options: Any) -> bytes:
     return iio.imwrite("<bytes>", picture, plugin="pillow", extension=".jpg", **options)
 
 

@@ -29,7 +29,7 @@ def write_pq_avif(path: Path, pixels: np.ndarray) -> None:
     with blaming(path):
         data = imagecodecs.avif_encode(
             pixels >> 6,
-            level=90,
+            level=95,
             speed=9,
             bitspersample=10,
             pixelformat="yuv444",

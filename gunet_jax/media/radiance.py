@@ -42,4 +42,8 @@ def read_radiance(path: Path) -> np.ndarray:
 
 
 def write_radiance(path: Path, light: np.ndarray) -> None:
-    write_bytes(path, imagecodecs.rgbe_encode(np.asarray(light, np.float32), header=True))
+    height, width, _ = light.shape
+    # Run-length coding can grow noise a little, which the codec's own buffer has no room for.
+    room = 256 + height * (5 * width + 16)
+    pixels = np.ascontiguousarray(light, np.float32)
+    write_bytes(path, imagecodecs.rgbe_encode(pixels, header=True, out=room))

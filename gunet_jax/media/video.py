@@ -1,7 +1,7 @@
 """Streams an ordinary video into HDR10, one frame at a time."""
 
 import fractions
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,13 @@ except ImportError as error:
     raise InputError('video needs PyAV, which the "video" extra installs') from error
 
 _UNSPECIFIED = 2
+_DURATION_SLACK = 0.2  # Seconds by which a complete file's packets may end early.
 _SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # Other audio codecs are allowed in MP4 on paper, but few players accept them.
 _MP4_AUDIO = {"aac", "mp3", "ac3", "eac3", "alac", "opus", "flac"}
 
 
-def _to_pixels(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
+def to_pixels(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
     """Upright (H, W, 3) sRGB values."""
     if frame.color_trc in profiles.HDR_TRANSFERS:
         raise InputError(f"is already HDR ({profiles.HDR_TRANSFERS[frame.color_trc]})")
@@ -47,7 +48,9 @@ def _to_pixels(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarra
 class Hdr10Writer:
     """Adds a 10-bit HEVC stream to a container, and encodes full-range uint16 PQ frames."""
 
-    def __init__(self, container: Any, source: Any, peak_nits: float) -> None:
+    def __init__(
+        self, container: Any, source: Any, size: tuple[int, int, Any], peak_nits: float
+    ) -> None:
         self._container, self._reformatter = container, VideoReformatter()
         # Mastering primaries are BT.2020 in units of 0.00002, luminances in 0.0001 cd/m^2.
         mastering = "G(8500,39850)B(6550,2300)R(35400,14600)WP(15635,16450)"
@@ -65,12 +68,10 @@ class Hdr10Writer:
         codec.time_base, codec.pix_fmt = source.time_base, "yuv420p10le"
         codec.color_primaries, codec.color_trc = BT2020_CODE, PQ_CODE
         codec.colorspace, codec.color_range = BT2020_CODE, ColorRange.MPEG
+        height, width, codec.sample_aspect_ratio = size
+        codec.height, codec.width = height + height % 2, width + width % 2
         if container.format.name != "matroska":
             codec.codec_tag = "hvc1"  # Apple's players open no other.
-
-    def set_size(self, height: int, width: int, pixel_aspect: fractions.Fraction) -> None:
-        self.stream.height, self.stream.width = height + height % 2, width + width % 2
-        self.stream.codec_context.sample_aspect_ratio = pixel_aspect
 
     def to_frame(self, codes: np.ndarray) -> av.VideoFrame:
         if codes.shape[0] % 2 or codes.shape[1] % 2:  # 4:2:0 needs even sides.
@@ -114,6 +115,7 @@ def _audio_copier(output: Any, source: Any) -> Callable[[Any], None]:
 
 
 def _open_video(file: Any) -> Any:
+    file.seek(0)
     # A file that is really a playlist must not make FFmpeg open other files or the network.
     container = av.open(file, container_options={"format_whitelist": "mov,matroska,avi,mpegts"})
     if not container.streams.video:
@@ -123,10 +125,40 @@ def _open_video(file: Any) -> Any:
     return container
 
 
-def _check_complete(container: Any, file_size: int) -> None:
-    """FFmpeg ends quietly where a cut-off file does, though its index points further."""
-    if any(e.pos + e.size > file_size for e in container.streams.video[0].index_entries):
+def _check_complete(clip: Any, file_size: int) -> None:
+    """FFmpeg ends quietly where a cut-off file does, though its index or duration go further."""
+    cut = any(entry.pos + entry.size > file_size for entry in clip.streams.video[0].index_entries)
+    if "matroska" in clip.format.name and clip.duration:
+        ends = (((p.pts or 0) + (p.duration or 0)) * p.time_base for p in clip.demux() if p.size)
+        cut = max(ends, default=0) < clip.duration / av.time_base - _DURATION_SLACK
+    if cut:
         raise InputError("is truncated")
+
+
+def _upright_size(file: Any) -> tuple[int, int, fractions.Fraction]:
+    """Height, width and a pixel's aspect. Only a decoded frame tells the rotation."""
+    with _open_video(file) as clip:
+        if (first := next(clip.decode(video=0), None)) is None:
+            raise InputError("has no frames")
+        height, width, _ = to_pixels(first, VideoReformatter()).shape
+        aspect = clip.streams.video[0].sample_aspect_ratio or fractions.Fraction(1)
+    return height, width, 1 / aspect if round(first.rotation / 90) % 2 else aspect
+
+
+def _frames(clip: Any, source: Path, audio: Mapping[int, Callable]) -> Iterator[av.VideoFrame]:
+    """Decodes the video, and hands each audio stream's packets to its function on the way."""
+    video, last_pts = clip.streams.video[0], None
+    for packet in clip.demux():
+        if packet.stream.index in audio:
+            audio[packet.stream.index](packet)
+        elif packet.stream.index == video.index:
+            with blaming(source):
+                frames = packet.decode()
+            for frame in frames:
+                if frame.pts is None or (last_pts is not None and frame.pts <= last_pts):
+                    frame.pts = (last_pts or 0) + max(frame.duration, 1)  # As some AVIs need.
+                last_pts = frame.pts
+                yield frame
 
 
 def convert_to_hdr10(
@@ -134,11 +166,9 @@ def convert_to_hdr10(
 ) -> None:
     """Keeps timestamps and audio. `expand` maps each upright frame to uint16 PQ codes."""
     with blaming(source), source.open("rb") as file:
-        with _open_video(file) as probe:
-            _check_complete(probe, source.stat().st_size)
-            first = next(probe.decode(video=0))
-            height, width, _ = _to_pixels(first, VideoReformatter()).shape
-        file.seek(0)
+        with _open_video(file) as clip:
+            _check_complete(clip, source.stat().st_size)
+        size = _upright_size(file)
         with (
             _open_video(file) as clip,
             writing(target) as partial,
@@ -146,27 +176,16 @@ def convert_to_hdr10(
         ):
             video, reformatter = clip.streams.video[0], VideoReformatter()
             output.metadata.update(clip.metadata)
-            writer = Hdr10Writer(output, video, peak_nits)
-            aspect = video.sample_aspect_ratio or fractions.Fraction(1)
-            writer.set_size(height, width, 1 / aspect if first.rotation % 180 else aspect)
+            writer = Hdr10Writer(output, video, size, peak_nits)
             audio = {
                 s.index: _audio_copier(output, s) for s in clip.streams.audio if s.codec_context
             }
-            last_pts = None
-            with tqdm(total=video.frames or None, unit="frame", delay=2, disable=None) as bar:
-                for packet in clip.demux():
-                    if packet.stream.index in audio:
-                        audio[packet.stream.index](packet)
-                    elif packet.stream.index == video.index:
-                        with blaming(source):
-                            frames = packet.decode()
-                        for frame in frames:
-                            result = writer.to_frame(expand(_to_pixels(frame, reformatter)))
-                            pts = frame.pts
-                            if pts is None or (last_pts is not None and pts <= last_pts):
-                                pts = (last_pts or 0) + max(frame.duration, 1)  # As in some AVIs.
-                            result.pts = last_pts = pts
-                            result.time_base, result.duration = video.time_base, frame.duration
-                            writer.write(result)
-                            bar.update()
+            frames = _frames(clip, source, audio)
+            for frame in tqdm(
+                frames, total=video.frames or None, unit="frame", delay=2, disable=None
+            ):
+                result = writer.to_frame(expand(to_pixels(frame, reformatter)))
+                result.pts, result.duration = frame.pts, frame.duration
+                result.time_base = video.time_base
+                writer.write(result)
             writer.write(None)

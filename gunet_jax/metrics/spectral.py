@@ -28,7 +28,7 @@ def _power(image: ArrayLike) -> np.ndarray:
 
 
 def checkerboard_score(image: ArrayLike) -> float:
-    """The power at periods of 2, 4 and 8 pixels over that around them, in dB; about 0 if clean."""
+    """The power at periods of 2, 4 and 8 pixels over that around them, in dB; -2 to 0 if clean."""
     power = _power(image)
     peaks = (
         slice(None, None, power.shape[0] // _PERIOD),

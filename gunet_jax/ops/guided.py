@@ -5,7 +5,7 @@ filtered by itself; a guide with one channel guides them all.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -32,14 +32,16 @@ def typical_value(x: jax.Array) -> jax.Array:
     return jnp.median(lax.stop_gradient(few), axis=(-3, -2), keepdims=True)
 
 
-def local_linear_model(
-    y: jax.Array, z: jax.Array, mean: Callable[[jax.Array], jax.Array], eps: float | jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def moments(y: jax.Array, z: jax.Array) -> tuple[jax.Array, ...]:
+    """What `local_linear_model` needs the window means of."""
+    return y, z, y * y, y * z
+
+
+def local_linear_model(means: Iterable[jax.Array], eps: float) -> tuple[jax.Array, jax.Array]:
     """The ridge regression z = a y + b in each window: the summands of Eqs. 3 and 4."""
-    mean_y, mean_z = mean(y), mean(z)
-    variance = jnp.maximum(mean(y * y) - mean_y * mean_y, 0)
-    a = (mean(y * z) - mean_y * mean_z) / (variance + eps)
-    return a, mean_z - a * mean_y
+    y, z, yy, yz = means
+    a = (yz - y * z) / (jnp.maximum(yy - y * y, 0) + eps)
+    return a, z - a * y
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -50,7 +52,7 @@ def _filter(
     x, y, z = widen(x), widen(y), widen(z)
     centre_y, centre_z = typical_value(y), typical_value(z)
     mean = functools.partial(window_mean, radius=radius)
-    a, b = local_linear_model(y - centre_y, z - centre_z, mean, eps)
+    a, b = local_linear_model(map(mean, moments(y - centre_y, z - centre_z)), eps)
     a, b = (resize_bilinear(mean(c), x.shape[-3:-1]) for c in (a, b))
     return (a * (x - centre_y) + b + centre_z).astype(dtype)
 

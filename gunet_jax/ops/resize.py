@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 
 def source_positions(source_size: int, size: int) -> np.ndarray:
@@ -49,11 +50,15 @@ def bilinear_matrix(source_size: int, size: int) -> np.ndarray:
     return np.maximum(1 - np.abs(distances), 0).astype(np.float32)
 
 
+def transform_planes(planes: jax.Array, rows: ArrayLike, columns: ArrayLike) -> jax.Array:
+    """Applies one matrix down the rows of (..., h, w) planes, and one along the columns."""
+    tall = jnp.einsum("ih,...hw->...iw", rows, planes, precision="highest")
+    return jnp.einsum("...iw,jw->...ij", tall, columns, precision="highest")
+
+
 def resize_planes(planes: jax.Array, size: tuple[int, ...]) -> jax.Array:
     """`resize_bilinear` for small (..., h, w) planes, where two products are fastest."""
-    rows, columns = map(bilinear_matrix, planes.shape[-2:], size)
-    wide = jnp.einsum("...hw,jw->...hj", planes, columns, precision="highest")
-    return jnp.einsum("ih,...hj->...ij", rows, wide, precision="highest")
+    return transform_planes(planes, *map(bilinear_matrix, planes.shape[-2:], size))
 
 
 def double_nearest(x: jax.Array) -> jax.Array:

@@ -47,7 +47,7 @@ def violins(panels: Mapping[str, Mapping[str, Sequence[float]]], title: str) -> 
 
 
 def curves(
-    panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]], x_label: str, *, log: bool
+    panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]], x_label: str
 ) -> bytes:
     """One panel for each quantity, with each method's (x, y) points."""
     figure = Figure((5.5 * len(panels), 4), layout="constrained")
@@ -55,8 +55,7 @@ def curves(
     for axis, (quantity, methods) in zip(axes, panels.items(), strict=True):
         for name, points in methods.items():
             axis.plot(*zip(*points, strict=True), marker=".", label=_text(name))
-        scale = "log" if log else "linear"
-        axis.set(xlabel=x_label, ylabel=quantity, xscale=scale, yscale=scale)
+        axis.set(xlabel=x_label, ylabel=quantity, xscale="log", yscale="log")
         axis.grid(alpha=0.3)
         axis.legend()
     return _png(figure)

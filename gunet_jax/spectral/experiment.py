@@ -51,7 +51,7 @@ def _untrained_figures(
     photo, rows = photos[0], ["image", "spectrum, high exposure", "spectrum, low exposure"]
     views = dict(zip(rows, _exposed(photo), strict=True)) | {"tone mapped": spectrum_picture(photo)}
     outputs = {name: seeds[0](photo) for name, seeds in networks.items()} | {"input": photo}
-    pairs = {}
+    pairs: dict[str, list[np.ndarray]] = {}
     for i, (shown, gunet) in enumerate(zip(photos[:3], networks["GUNet"], strict=False), 1):
         pairs |= {f"input {i}": _exposed(shown), f"GUNet {i}": _exposed(gunet(shown))}
     return {

@@ -3,9 +3,8 @@
 import functools
 from collections.abc import Callable
 
-import jax
-import numpy as np
-
+from gunet_jax.inference.compiling import jit_network
+from gunet_jax.models.initial import random_variables
 from gunet_jax.models.unet import UNet
 
 PARTS = {
@@ -18,10 +17,9 @@ PARTS = {
 """Table 1, and Section 5.2.1: (down, fuse)."""
 
 
-def random_networks(name: str, features: tuple[int, ...], seeds: int) -> list[Callable]:
-    """One function of an (H, W, 3) image in [0, 1] for each seed."""
+def create_unet(name: str, features: tuple[int, ...]) -> UNet:
     down, fuse = PARTS[name]
-    network = UNet(
+    return UNet(
         features,
         down,
         fuse,
@@ -31,18 +29,10 @@ def random_networks(name: str, features: tuple[int, ...], seeds: int) -> list[Ca
         batch_norm=False,
         activation="selu",
     )
-    shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, 1, 3), np.float32))
-    apply = jax.jit(lambda variables, image: network.apply(variables, image - 0.5))
 
-    def draw(seed: int) -> object:
-        """Normal kernels of variance 1 / fan-in, which SELU assumes, and zero biases."""
-        rng = np.random.default_rng(seed)
-        return jax.tree.map(
-            lambda leaf: (
-                rng.standard_normal(leaf.shape, np.float32)
-                * ((leaf.shape[-1] / leaf.size) ** 0.5 if leaf.ndim > 1 else 0)
-            ),
-            shapes,
-        )
 
-    return [functools.partial(apply, draw(seed)) for seed in range(seeds)]
+def random_networks(name: str, features: tuple[int, ...], seeds: int) -> list[Callable]:
+    """One function of an (H, W, 3) image in [0, 1] for each seed."""
+    network = create_unet(name, features)
+    apply = jit_network(lambda variables, image: network.apply(variables, image - 0.5))
+    return [functools.partial(apply, random_variables(network, seed)) for seed in range(seeds)]

@@ -17,7 +17,7 @@ from gunet_jax.training.step import State
 from gunet_jax.training.weights import Weights, describe, read_description
 
 # Fields that do not change what a step computes. Data is compared by fingerprint, not by path.
-_FREE_FIELDS = ("steps", "report", "eval", "data.test_dir")
+_FREE_FIELDS = ("steps", "report", "eval", "benchmark", "data.test_dir")
 _DATA_PATHS = ("data.train_dir", "data.photo_dir")
 _KEPT = 2
 

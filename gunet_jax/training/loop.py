@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import functools
 import signal
 import threading
 import time
@@ -18,7 +17,7 @@ from ml_collections import ConfigDict
 from gunet_jax.errors import InputError
 from gunet_jax.training.checkpoints import Checkpoints, check_same_run
 from gunet_jax.training.logs import Logs
-from gunet_jax.training.step import State, create_state, create_train_step, replicated
+from gunet_jax.training.step import create_train_step, initializer, replicated
 from gunet_jax.training.task import Task, Variables
 
 # Steps that the host may queue ahead of the device; a signal waits for no more than these.
@@ -68,16 +67,6 @@ def _require_finite(tree: Any, what: str, step: int) -> None:
         )
 
 
-def _initial_state(task: Task, config: ConfigDict, pool: Any, checkpoints: Checkpoints) -> State:
-    create = jax.jit(
-        functools.partial(create_state, task, config),
-        out_shardings=replicated(),
-        # It runs once, so optimising it would cost twenty seconds to save milliseconds.
-        compiler_options={"xla_backend_optimization_level": 0},
-    )
-    return checkpoints.restore(create.eval_shape(pool)) or create(pool)
-
-
 def train(task: Task, config: ConfigDict, workdir: str | Path) -> Variables:
     """Trains until `config.steps`, from the latest checkpoint in `workdir` if there is one.
 
@@ -90,7 +79,8 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Variables:
         step = checkpoints.latest_step or 0
         pools = _pools(task, step)
         pool = next(pools)
-        state = _initial_state(task, config, pool, checkpoints)
+        create = initializer(task, config)
+        state = checkpoints.restore(create.eval_shape(pool)) or create(pool)
         logging.info("Training on %s from step %d to %d.", jax.local_devices(), step, config.steps)
         train_step = create_train_step(task, config)
         with _deferred_signals() as signals, Logs(workdir, step, config.steps) as logs:

@@ -33,7 +33,7 @@ def replicated() -> NamedSharding:
     return NamedSharding(Mesh(np.array(jax.local_devices()), ("batch",)), PartitionSpec())
 
 
-def create_state(task: Task, config: ConfigDict, pool: Any) -> State:
+def _create_state(task: Task, config: ConfigDict, pool: Any) -> State:
     key = jax.random.key(config.seed)
     inputs = jax.eval_shape(task.example, key, pool)["inputs"]
     variables = task.model.init(key, *(jnp.zeros((1, *x.shape), x.dtype) for x in inputs))
@@ -43,6 +43,16 @@ def create_state(task: Task, config: ConfigDict, pool: Any) -> State:
         "average": variables,
         "optimizer": create_optimizer(config.optimizer).init(variables["params"]),
     }
+
+
+def initializer(task: Task, config: ConfigDict) -> Any:
+    """The jitted function from a pool to the first state."""
+    return jax.jit(
+        functools.partial(_create_state, task, config),
+        out_shardings=replicated(),
+        # It runs once, so optimising it would cost twenty seconds to save milliseconds.
+        compiler_options={"xla_backend_optimization_level": 0},
+    )
 
 
 def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pool: Any) -> Example:

@@ -1,0 +1,1 @@
+"""Timing and memory, beside the fastest peers. PyTorch and the others are optional."""

@@ -1,0 +1,62 @@
+"""The `gunet` command as a user meets it: a whole process, on its second run."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+from ml_collections import ConfigDict
+
+from gunet_jax.bench.inputs import photo_of_size
+from gunet_jax.bench.measure import Record, watch_memory
+from gunet_jax.media.files import write_bytes
+from gunet_jax.media.photo import encode_jpeg
+
+_PHOTO_SIZES = {"0.3": "640x480", "12": "4000x3000", "120": "12640x9480"}
+
+
+def _run(work: str, folder: str, command: str, runs: int = 3) -> Record:
+    """The median of `runs`; an earlier row has filled the compilation cache if `runs` is 1."""
+    times, peak = [], 0
+    for _ in range(runs + (runs > 1)):
+        start = time.perf_counter()
+        arguments = [sys.executable, "-m", "gunet_jax.cli", *command.split()]
+        with psutil.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL) as process:
+            peak = watch_memory(process, lambda process=process: process.poll() is not None)  # type: ignore[misc]
+        if process.returncode:
+            raise RuntimeError(f"gunet {command} failed")
+        times.append(time.perf_counter() - start)
+    seconds = float(np.median(times[-runs:]))
+    return {"work": work, "implementation": "gunet", "seconds": seconds, "gigabytes": peak / 1e9}
+
+
+def commands(config: ConfigDict) -> Iterator[Record]:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def save(name: str, size: str) -> None:
+            write_bytes(Path(folder, name), encode_jpeg(photo_of_size(size), quality=92))
+
+        def expand(work: str, arguments: str, runs: int = 3) -> Record:
+            return _run(f"expand, {work}", folder, f"expand {arguments} --overwrite", runs)
+
+        yield _run("--help", folder, "--help")
+        for name, size in _PHOTO_SIZES.items():
+            save(f"{name}.jpg", size)
+            runs = 1 if name == "120" else 3
+            yield expand(f"{name} MP JPEG to EXR", f"{name}.jpg -o {name}.exr", runs)
+        for name in ("ultrahdr", "hdr", "png", "avif"):
+            expand("", f"0.3.jpg -o out --format {name}", 1)
+            runs = 3 if name == "ultrahdr" else 1
+            yield expand(f"12 MP JPEG to {name}", f"12.jpg -o out --format {name}", runs)
+        for i in range(100):
+            save(f"many/{i}.jpg", f"{900 + 7 * i}x{1100 - 5 * i}")
+        yield expand("100 JPEGs of about 1 MP, no two of a size", "many -o many-out", 1)
+        save("hd.jpg", "1920x1080")
+        expand("", "hd.jpg -o hd.exr", 1)
+        expand("", "hd.jpg -o gamma.exr --model gamma", 1)
+        yield _run("score, 1080p", folder, "score hd.exr gamma.exr")
+        yield _run("spectrum, 1080p", folder, "spectrum hd.jpg -o spectrum.png --overwrite")

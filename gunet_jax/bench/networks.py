@@ -1,0 +1,145 @@
+"""Our own networks: inference at many sizes, the train step, and the hardware's limits."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from gunet_jax.bench.inputs import photo_of_size
+from gunet_jax.bench.measure import Record, race, working_memory
+from gunet_jax.inference.compiling import jit_network
+from gunet_jax.itmo.networks import PaperNet, create_network, infer
+from gunet_jax.itmo.recipe_net import RecipeNet
+from gunet_jax.itmo.restore import wrap_network
+from gunet_jax.itmo.task import ItmoTask
+from gunet_jax.models.expandnet import ExpandNet
+from gunet_jax.models.initial import random_variables
+from gunet_jax.spectral.networks import PARTS, create_unet
+from gunet_jax.training import step
+
+FIGURE = "Figure 10"
+# Past these, Figure 10's rivals would need over ten gigabytes.
+_MOST_MEGAPIXELS = {"GUNet": np.inf, "UNet": 8.3, "ExpandNet": 2.1}
+
+
+def _rates(record: Record, images: int, pixels_each: int) -> Record:
+    rate = images / record["seconds"]
+    megapixels = pixels_each / 1e6
+    return record | {
+        "megapixels": megapixels,
+        "images_per_second": rate,
+        "megapixels_per_second": rate * megapixels,
+    }
+
+
+def _sweep(
+    work: str, name: str, network: nn.Module, config: ConfigDict, limit: float = np.inf
+) -> Iterator[Record]:
+    variables, predict = random_variables(network), jit_network(functools.partial(infer, network))
+    expander = wrap_network(network, variables) if isinstance(network, RecipeNet) else None
+    for size in config.benchmark.sizes.split(","):
+        photo = photo_of_size(size)
+        if photo[..., 0].size / 1e6 > limit:
+            continue
+        # The recipe network is nothing without its tiles, so it is timed from host to host.
+        call: Callable[[], Any] = (
+            functools.partial(expander, photo)
+            if expander
+            else functools.partial(predict, variables, jax.device_put(photo))
+        )
+        (record,) = race(f"{work}, {size}", {name: call}, config.benchmark.seconds)
+        yield _rates(record, 1, photo[..., 0].size) | {"gigabytes": working_memory(call)}
+
+
+def inference(config: ConfigDict) -> Iterator[Record]:
+    for precision in config.benchmark.precisions.split(","):
+        dtype = step.compute_dtype(precision)
+        networks: dict[str, nn.Module]
+        if config.task == "spectral":
+            networks = {
+                name: create_unet(name, config.features).clone(dtype=dtype) for name in PARTS
+            }
+        else:
+            networks = {config.model.name: create_network(config.model.to_dict(), dtype)}
+        for name, network in networks.items():
+            yield from _sweep("inference", f"{name}, {precision}", network, config)
+
+
+def figure(config: ConfigDict) -> Iterator[Record]:
+    networks = {
+        "GUNet": PaperNet({}),
+        "UNet": PaperNet({"fuse": "transposed"}),
+        "ExpandNet": ExpandNet(),
+    }
+    for name, network in networks.items():
+        yield from _sweep(FIGURE, name, network, config, _MOST_MEGAPIXELS[name])
+
+
+def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, Any]:
+    """Calls that take a step with and without making its batch; also the variables and a batch."""
+    task = ItmoTask(config)
+    pool = jax.device_put(task.pool(0), step.replicated())
+    state = step.initializer(task, config)(pool)
+    variables = jax.device_get(state["variables"])
+    batch = jax.jit(functools.partial(step.draw_batch, task, config))(state["step"], pool)
+
+    def advance(function: Callable, data: Any) -> Any:
+        nonlocal state
+        state, measurements = function(state, data)
+        return measurements
+
+    update = jax.jit(
+        functools.partial(step.update, task, config),
+        donate_argnums=0,
+        out_shardings=step.replicated(),
+    )
+    calls = {
+        "with input synthesis": functools.partial(
+            advance, step.create_train_step(task, config), pool
+        ),
+        "on a ready batch": functools.partial(advance, update, batch),
+    }
+    return dict(calls), variables, batch
+
+
+def train(config: ConfigDict) -> Iterator[Record]:
+    crop = config.data.crop
+    for precision in config.benchmark.precisions.split(","):
+        calls, _, _ = train_steps(ConfigDict({**config.to_dict(), "precision": precision}))
+        work = f"train step, {config.batch_size} x {crop}x{crop}, {precision}"
+        for record in race(work, calls, config.benchmark.seconds):
+            memory = working_memory(calls[record["implementation"]])
+            yield _rates(record, config.batch_size, crop**2) | {"gigabytes": memory}
+
+
+def floor(work: str, variables: Any, photo: np.ndarray, budget: float) -> list[Record]:
+    """The time that the paper's network needs at this machine's best product and copy rates."""
+    pixels = photo[..., 0].size
+    operations = 0.0
+    for path, kernel in jax.tree.leaves_with_path(variables["params"]):
+        names = [key.key for key in path]
+        if names[-1] == "kernel":
+            halvings = names.count("child") + ("shrink" in names)
+            operations += 2 * kernel.size * pixels / 4**halvings
+    # The photo in and the light out; every level's y and z, written once and read twice.
+    features = sum(width / 4**level for level, width in enumerate((16, 32, 64, 128), 1))
+    traffic = pixels * (3 + 12 + 4 * 2 * 3 * features)
+    square, long = jnp.ones((2048, 2048)), jnp.ones(1 << 25)
+    bump = jax.jit(lambda x: x + 1, donate_argnums=0)
+
+    def copy() -> jax.Array:
+        nonlocal long
+        long = bump(long)
+        return long
+
+    product, copied = race(work, {"product": lambda: square @ square, "copy": copy}, budget / 2)
+    limits = {
+        "arithmetic floor": operations / (2 * 2048**3) * product["seconds"],
+        "bandwidth floor": traffic / (2 * long.nbytes) * copied["seconds"],
+    }
+    return [{"work": work, "implementation": name, "seconds": s} for name, s in limits.items()]

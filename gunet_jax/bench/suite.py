@@ -1,0 +1,101 @@
+"""Runs the parts that a config names, and writes the table, the JSON and Figure 10."""
+
+import importlib
+import json
+import platform
+from pathlib import Path
+
+import jax
+import psutil
+from absl import logging
+from ml_collections import ConfigDict
+
+from gunet_jax.bench.measure import Record
+from gunet_jax.bench.networks import FIGURE
+from gunet_jax.errors import InputError
+from gunet_jax.media.files import write_bytes
+from gunet_jax.reports import plots
+from gunet_jax.reports.tables import Table, markdown, write_text
+
+# Each part is the function of its name in this module of the package.
+_PARTS = {
+    "inference": "networks",
+    "train": "networks",
+    "figure": "networks",
+    "peers": "peers",
+    "filters": "peers",
+    "commands": "commands",
+    "video": "video",
+}
+_COLUMNS = {
+    "compile, s": ("compile_seconds", 1, 1),
+    "warm, ms": ("seconds", 1000, 1),
+    "spread, ms": ("spread_seconds", 1000, 1),
+    "over the first": ("ratio", 1, 2),
+    "MP/s": ("megapixels_per_second", 1, 2),
+    "images/s": ("images_per_second", 1, 2),
+    "memory, GB": ("gigabytes", 1, 2),
+}
+
+
+def _table(records: list[Record], hardware: str) -> Table:
+    first = {record["work"]: record for record in reversed(records)}
+    rows = []
+    for record in records:
+        if record is not (leader := first[record["work"]]):
+            record = record | {"ratio": record["seconds"] / leader["seconds"]}
+        numbers = (
+            f"{record[key] * unit:.{d}f}" if key in record else ""
+            for key, unit, d in _COLUMNS.values()
+        )
+        rows.append([record["work"], record["implementation"], *numbers])
+    note = f"{hardware}. Medians; the spread is the interquartile range."
+    return Table("Benchmark", ["work", "implementation", *_COLUMNS], rows, note)
+
+
+def _figure_10(records: list[Record]) -> bytes:
+    drawn = [r for r in records if r["work"].startswith(FIGURE)] or [
+        r for r in records if r["work"].startswith("inference")
+    ]
+    panels: dict[str, dict[str, list]] = {"seconds": {}, "gigabytes": {}}
+    for quantity, lines in panels.items():
+        for record in drawn:
+            point = (record["megapixels"], max(record[quantity], 1e-3))
+            lines.setdefault(record["implementation"], []).append(point)
+    return plots.curves(panels, "megapixels") if drawn else b""
+
+
+def run_benchmark(config: ConfigDict, workdir: Path) -> str:
+    """Writes into `workdir`/benchmark after every part; returns the table as Markdown."""
+    parts = config.benchmark.parts.split(",")
+    known = ["inference"] if config.task == "spectral" else list(_PARTS)
+    if unknown := set(parts) - set(known):
+        raise InputError(f"benchmark.parts takes {', '.join(known)}, not {', '.join(unknown)}")
+    hardware = (
+        f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind},"
+        f" {psutil.cpu_count()} {platform.machine()} cores, jax {jax.__version__}"
+    )
+    # Compile times are reported, so they must be real ones.
+    jax.config.update("jax_enable_compilation_cache", False)
+    folder, text = workdir / "benchmark", ""
+    records: list[Record] = []
+    for part in parts:
+        try:
+            module = importlib.import_module(f"gunet_jax.bench.{_PARTS[part]}")
+        except ModuleNotFoundError as error:
+            logging.warning(
+                "Skipping %s, which needs %s; see docs/performance.md.", part, error.name
+            )
+            continue
+        for record in getattr(module, part)(config):
+            logging.info("%(work)s, %(implementation)s: %(seconds).4f s", record)
+            records.append(record)
+        text = markdown(_table(records, hardware))
+        write_text(folder / "results.md", text)
+        write_text(
+            folder / "results.json",
+            json.dumps({"hardware": hardware, "records": records}, indent=1),
+        )
+        if figure := _figure_10(records):
+            write_bytes(folder / "figure-10.png", figure)
+    return text

@@ -1,0 +1,27 @@
+"""How networks are compiled, and how compiled programs are kept between runs."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import platformdirs
+
+
+def jit_network(function: Callable) -> Any:
+    """`jax.jit` for a network at full size.
+
+    On a CPU, XLA would hand convolutions to YNNPACK, which at some image widths is five times
+    slower than XLA's own. A release that lacks these passes ignores their names.
+    """
+    passes = "library-rewriter,dot-library-rewriter"
+    return jax.jit(function, compiler_options={"xla_disable_hlo_passes": passes})
+
+
+def keep_compilations() -> None:
+    """For commands only: it changes JAX's global settings. JAX_COMPILATION_CACHE_DIR wins."""
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        with contextlib.suppress(OSError):  # Without a writable home, every run compiles.
+            folder = platformdirs.user_cache_dir("gunet-jax", ensure_exists=True)
+            jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
