@@ -18,6 +18,7 @@ def _default() -> ConfigDict:
     config.seed = 0
     config.steps = 600
     config.batch_size = 8
+    config.init_from = ""  # Weights of the same model to start from: a name, file or workdir.
     config.precision = "auto"  # bfloat16 on a GPU and float32 on a CPU, or either by name.
     config.loss = "l1_cosine"  # Or "pu21".
 
@@ -50,6 +51,7 @@ def _default() -> ConfigDict:
     data.test_dir = ""  # "" evaluates on the validation split.
     data.photo_dir = ""  # Ordinary photos to make further scenes from.
     data.photo_share = 0.2
+    data.screenshot_share = 0.0  # Of examples, with "cameras" inputs.
     data.generated_scenes = 64
     data.validation_fraction = 0.1
     data.inputs = "tone_mappers"  # Or "cameras".
@@ -120,8 +122,8 @@ def _paper_release(config: ConfigDict) -> None:
 
 def _release(config: ConfigDict) -> None:
     _paper_release(config)
-    config.update(steps=18_000, batch_size=16)
-    config.optimizer.decay_end = config.steps
+    config.update(steps=12_000, batch_size=16)
+    config.optimizer.update(decay_end=config.steps, learning_rate=4e-3)
     config.model.name = "recipe"
     config.model.unet.update(
         features=(16, 32, 48),
@@ -133,7 +135,7 @@ def _release(config: ConfigDict) -> None:
         batch_norm=False,
         padding="zeros",
     )
-    config.data.crop = 96
+    config.data.update(crop=96, screenshot_share=0.03)
     config.eval.shipped = "itmo"
 
 

@@ -72,6 +72,24 @@ def test_flat_images_of_any_size_keep_their_brightness(itmo, size, value):
     np.testing.assert_allclose(itmo(photo), inverse_srgb(photo), rtol=0.6, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["itmo", "gamma"])
+def test_a_lone_star_on_black_stays_bright(name):
+    sky = np.zeros((427, 640, 3), np.uint8)
+    sky[0, 0] = 255
+    light = gunet_jax.load(name)(sky)
+    assert light[0, 0, 1] > 0.9 and light[200, 300, 1] < 0.02
+
+
+def test_a_screenshots_paper_stays_paper(itmo):
+    page = Image.new("RGB", (900, 500), "white")
+    ImageDraw.Draw(page).rectangle((0, 0, 900, 40), "#2b579a")
+    ImageDraw.Draw(page).text(
+        (60, 60), "Twelve plain words on a line\n" * 12, "black", font_size=18
+    )
+    paper = itmo(np.asarray(page))[np.asarray(page).min(axis=-1) == 255]
+    assert paper.min() > 0.8 and paper.max() < 1.4
+
+
 def test_every_type_gives_the_same_light(itmo, rocket):
     expected = itmo(rocket)
     for photo in (rocket.astype(">u2") * 257, rocket / 255):
@@ -122,7 +140,10 @@ def test_a_panorama_has_no_seam_at_its_wrap(itmo):
     sun = np.exp(-((rows - 40) ** 2 + np.minimum(columns + 0.5, 255.5 - columns) ** 2) / 400)
     scene = 0.3 + 3 * sun + 0.2 * np.sin((columns + 0.5) * np.pi / 128) ** 3
     light = itmo(np.clip(scene, 0, 1))
-    np.testing.assert_allclose(light[:, 0], light[:, -1], rtol=0.02)
+    before, across, after = np.abs(np.diff(np.log(light[:, [-2, -1, 0, 1]]), axis=1)).max(
+        axis=(0, 2)
+    )
+    assert across <= max(before, after) + 0.005
 
 
 def test_an_unknown_model_is_named(tmp_path):

@@ -70,20 +70,19 @@ def test_sigkill_during_a_save_loses_nothing(unbroken, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_first(tmp_path, number):
     class Interrupted(ToyTask):
-        def validate(self, variables):
-            signal.raise_signal(number) if self.armed else None
-            self.armed = True
-            return super().validate(variables)
-
-        armed = False
+        def pool(self, index):
+            if index == 2:  # Read while steps 8 to 14 run.
+                os.kill(os.getpid(), number)
+            return super().pool(index)
 
     config, seen = toy_config(STEPS), []
+    config.report.validate_every = STEPS
     previous = signal.signal(number, lambda *_: seen.append(saved(tmp_path).config["steps"]))
     try:
         train(Interrupted(), config, tmp_path)
     finally:
         signal.signal(number, previous)
-    assert seen == [10]
+    assert len(seen) == 1 and 7 <= seen[0] <= 15
 
 
 def test_one_device_matches_two_and_each_resumes_the_other(unbroken, tmp_path):
@@ -91,6 +90,13 @@ def test_one_device_matches_two_and_each_resumes_the_other(unbroken, tmp_path):
     assert start(tmp_path, 100, JAX_NUM_CPU_DEVICES="1").wait() == 0
     mixed = train(ToyTask(), toy_config(STEPS), tmp_path)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), mixed, unbroken[1])
+
+
+def test_a_run_starts_from_given_weights_of_its_own_model(unbroken, tmp_path):
+    tuned = train(ToyTask(), toy_config(1), tmp_path / "a", unbroken[1])
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.2), tuned, unbroken[1])
+    with pytest.raises(InputError, match="init_from"):
+        train(ToyTask(), toy_config(1), tmp_path / "b", {"params": {}})
 
 
 def test_another_run_is_refused_by_name_and_left_alone(unbroken):

@@ -117,9 +117,9 @@ class WholeImageExpander(Expander):
     def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
         photo = np.roll(photo, -roll, axis=1) if roll else photo
         light = np.asarray(self._method(photo), np.float32)
-        return Plan(
-            _gain_of_samples(*(sample_grid(x, _GAIN_SAMPLES) for x in (photo, light))), light
-        )
+        peak = np.unravel_index(photo.argmax(), photo.shape)[:2]
+        samples = (np.vstack([*sample_grid(x, _GAIN_SAMPLES), x[peak]]) for x in (photo, light))
+        return Plan(_gain_of_samples(*samples), light)
 
     def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
         gain = np.asarray(plan.gain)
@@ -155,17 +155,22 @@ class RecipeExpander(Expander):
         self._variables, self._cells, self._side = jax.device_put(variables), cells, cells * cell
 
         @jax.jit
-        def plan(variables: Mapping[str, Any], samples: jax.Array) -> Plan:
+        def plan(variables: Mapping[str, Any], samples: jax.Array, peak: jax.Array) -> Plan:
             samples = to_unit_range(samples)
             recipes: Any = network.apply(variables, samples[None], cell, method="analyse")
-            recipe = Recipe(recipes.curve[0], recipes.maps[0])
-            centres = samples[cell // 2 :: cell, cell // 2 :: cell]
-            return Plan(sdr_white_gain(centres, render(centres, *recipe)), recipe)
+            curve, maps = recipes.curve[0], recipes.maps[0]
+            # Each cell's centre, and one grey pixel at the photo's peak, taken not to rise.
+            centres = samples[cell // 2 :: cell, cell // 2 :: cell].reshape(1, -1, 3)
+            probes = jnp.hstack([centres, jnp.full((1, 1, 3), to_unit_range(peak))])
+            light = render(
+                probes, curve, jnp.pad(maps.reshape(len(maps), 1, -1), [(0, 0), (0, 0), (0, 1)])
+            )
+            return Plan(sdr_white_gain(probes, light), Recipe(curve, maps))
 
         self._plan = plan
 
     def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
-        return self._plan(self._variables, sample_grid(photo, self._side, roll=roll))
+        return self._plan(self._variables, sample_grid(photo, self._side, roll=roll), photo.max())
 
     def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
         down, across = (_matrix(self._cells, size) for size in shape[:2])

@@ -23,7 +23,7 @@ def l1_cosine(prediction: jax.Array, target: jax.Array, photo: jax.Array) -> jax
 
 def pu21_log_error(prediction: jax.Array, target: jax.Array, photo: jax.Array) -> jax.Array:
     """Minus PU21-PSNR, in bels, after matching exposure. `target` is in cd/m^2."""
-    prediction *= mean_log_gain(prediction, target, well_exposed(photo))
+    prediction *= mean_log_gain(prediction, target, well_exposed(photo) + 1e-6)
     # Past PU21's range, only too little light is an error.
     prediction = jnp.where(
         target > PU21_BRIGHTEST, jnp.minimum(prediction, PU21_BRIGHTEST), prediction

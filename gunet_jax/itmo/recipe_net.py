@@ -55,9 +55,10 @@ def _histograms(photo: jax.Array) -> jax.Array:
     return jnp.concatenate([3 * below.ravel() - 1.5, 0.6 * logs.ravel() + 2.4])
 
 
-def _positive(x: jax.Array) -> jax.Array:
-    """Like softplus, which a CPU does not vectorise. Clipped values must never get darker."""
-    return x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)
+def _log_gain(x: jax.Array) -> jax.Array:
+    """Above 0, since clipped values must never get darker; below 8, or odd images overflow."""
+    positive = x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)  # Like softplus, but a CPU vectorises it.
+    return positive * jax.lax.rsqrt(1 + (positive / 8) ** 2)
 
 
 def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
@@ -113,7 +114,7 @@ class RecipeNet(nn.Module):
         # The gate lets the network settle on gamma 2.2 exactly, instead of merely near it.
         shape = nn.sigmoid(terms[:, :1]) * terms[:, 1:-1]
         curve = jnp.concatenate([shape, -nn.softplus(6 - 2 * terms[:, -1:])], axis=-1)
-        return Recipe(curve, _positive(maps))
+        return Recipe(curve, _log_gain(maps))
 
     def __call__(self, photos: jax.Array, train: bool = False) -> jax.Array:
         curve, maps = self.analyse(photos, 2, train)

@@ -19,14 +19,18 @@ def well_exposed(photo: Image) -> Image:
 
 def mean_log_gain(prediction: jax.Array, truth: jax.Array, weight: jax.Array) -> jax.Array:
     """The mean ratio of luminances. Unlike a median it is smooth: fit for a loss and for video."""
-    weight = weight + 1e-6
+    weight = weight + 1e-20
     log_ratio = jnp.log((luminance(truth) + 1e-9) / (luminance(prediction) + 1e-9))
     return jnp.exp(jnp.sum(weight * log_ratio) / jnp.sum(weight))
 
 
 def sdr_white_gain(photo: jax.Array, light: jax.Array) -> jax.Array:
-    """The factor that lets mid-tones keep their linearised brightness, making 1.0 SDR white."""
+    """The factor that lets mid-tones keep their linearised brightness, making 1.0 SDR white.
+
+    A photo with no mid-tones goes by its brightest parts, so samples should include its peak.
+    """
     weight = smoothstep(luma(photo), 0.1, 0.35) * smoothstep(
         photo.max(axis=-1, keepdims=True), 0.95, 0.75
     )
-    return mean_log_gain(light, srgb_to_linear(photo), weight)
+    linear = srgb_to_linear(photo)
+    return mean_log_gain(light, linear, weight + 1e-4 * luminance(linear))

@@ -1,7 +1,6 @@
 """HDR scenes that were never captured: generated ones, and ones made from ordinary photos."""
 
 import numpy as np
-from scipy import ndimage
 
 from gunet_jax.ops.color import luminance
 
@@ -53,6 +52,7 @@ def scene_from_photo(photo: np.ndarray, seed: int) -> np.ndarray:
     camera = (0.6 * codes / (1.6 - codes)) ** (1 / 0.7)
     share = rng.uniform(0, 0.8)
     light = ((codes**2.2) ** (1 - share) * camera**share + 5e-4).astype(np.float32)[photo]
-    # What the photo itself clipped gets brighter towards the middle, instead of staying flat.
-    depth = ndimage.gaussian_filter((luminance(light) > 0.9).astype(np.float32), (4, 4, 0))
-    return light * np.exp(rng.uniform(0.3, 1.5) * depth**2 * light, dtype=np.float32)
+    # What the photo itself clipped was brighter, right up to its edge: a softer rise would teach
+    # the network dark rims.
+    whiteness = np.clip((luminance(light) - 0.7) / 0.3, 0, 1)
+    return light * np.exp(rng.uniform(0.1, 1.0) * whiteness**2, dtype=np.float32)

@@ -12,6 +12,7 @@ from gunet_jax.errors import InputError
 from gunet_jax.itmo import camera, losses
 from gunet_jax.itmo.conditions import RELEASE_CONDITIONS, make_inputs
 from gunet_jax.itmo.data import Dataset
+from gunet_jax.itmo.graphics import random_screenshot
 from gunet_jax.itmo.networks import create_network
 from gunet_jax.itmo.protocol import release_scores
 from gunet_jax.itmo.scaling import sdr_white_gain, to_1000_nits
@@ -67,11 +68,16 @@ class ItmoTask:
         return keys[jnp.where(jax.random.bernoulli(coin), spread.argmax(), 0)]
 
     def example(self, key: jax.Array, pool: Pool) -> Example:
-        view_key, scene_key, photo_key = jax.random.split(key, 3)
+        view_key, scene_key, photo_key, coin, page_key = jax.random.split(key, 5)
         if self._data.inputs == "cameras":
             light = self._view(self._favour_contrast(view_key, pool), pool, self._data.crop)
             light = camera.vary_scene(scene_key, light)
             photo = camera.random_photo(photo_key, light)
+            photo, light = jax.lax.cond(
+                jax.random.bernoulli(coin, self._data.screenshot_share),
+                lambda: random_screenshot(page_key, photo),
+                lambda: (photo, light),
+            )
         else:
             light = self._view(view_key, pool, self._data.crop)
             photo = random_tone_map(photo_key, stretch(light))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gunet_jax.errors import InputError
 from gunet_jax.itmo.camera import Draws
 
 
@@ -24,6 +25,10 @@ class Pool(NamedTuple):
 def pack(images: Sequence[np.ndarray], odds: Sequence[float], capacity: int = 0) -> Pool:
     """Pads to `capacity` pixels, so that the next pool needs no new compilation."""
     starts = np.cumsum([0] + [image.shape[0] * image.shape[1] for image in images])
+    if max(capacity, starts[-1]) >= 2**31:
+        raise InputError(
+            "a pool holds under 2^31 pixels: lower data.pool_images or data.longest_side"
+        )
     pixels = np.zeros((max(capacity, starts[-1]), 3), np.float16)
     np.concatenate([image.reshape(-1, 3) for image in images], out=pixels[: starts[-1]])
     layout = np.column_stack([starts[:-1], [image.shape[:2] for image in images]])

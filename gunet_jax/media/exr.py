@@ -23,7 +23,7 @@ def _window_size(window: tuple[np.ndarray, np.ndarray]) -> tuple[int, int]:
 
 def _from_luminance_chroma(channels: dict[str, np.ndarray], weights: np.ndarray) -> np.ndarray:
     y = channels["Y"]
-    rows, columns = np.indices(y.shape, sparse=True)
+    rows, columns = np.arange(y.shape[0])[:, None], np.arange(y.shape[1])
 
     def primary(name: str) -> np.ndarray:
         # Chroma is sampled at even pixels; odd ones lie halfway between two samples.

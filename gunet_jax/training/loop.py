@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from gunet_jax.errors import InputError
 from gunet_jax.training.checkpoints import Checkpoints, check_same_run
 from gunet_jax.training.logs import Logs
-from gunet_jax.training.step import create_train_step, initializer, replicated
+from gunet_jax.training.step import State, create_train_step, initializer, replicated
 from gunet_jax.training.task import Task, Variables
 
 # Steps that the host may queue ahead of the device; a signal waits for no more than these.
@@ -67,8 +67,23 @@ def _require_finite(tree: Any, what: str, step: int) -> None:
         )
 
 
-def train(task: Task, config: ConfigDict, workdir: str | Path) -> Variables:
+def _started(state: State, variables: Variables | None) -> State:
+    if variables is None:
+        return state
+    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, state["variables"]):
+        raise InputError("the weights in init_from are those of another model than config.model")
+    # Two copies, since the train step consumes its state.
+    copies = jax.device_put([jax.tree.map(np.array, variables) for _ in range(2)], replicated())
+    return {**state, "variables": copies[0], "average": copies[1]}
+
+
+def train(
+    task: Task, config: ConfigDict, workdir: str | Path, start_from: Variables | None = None
+) -> Variables:
     """Trains until `config.steps`, from the latest checkpoint in `workdir` if there is one.
+
+    Args:
+        start_from: replaces the random variables of a new run.
 
     Returns:
         The averaged variables, as host arrays.
@@ -80,7 +95,7 @@ def train(task: Task, config: ConfigDict, workdir: str | Path) -> Variables:
         pools = _pools(task, step)
         pool = next(pools)
         create = initializer(task, config)
-        state = checkpoints.restore(create.eval_shape(pool)) or create(pool)
+        state = checkpoints.restore(create.eval_shape(pool)) or _started(create(pool), start_from)
         logging.info("Training on %s from step %d to %d.", jax.local_devices(), step, config.steps)
         train_step = create_train_step(task, config)
         with _deferred_signals() as signals, Logs(workdir, step, config.steps) as logs:

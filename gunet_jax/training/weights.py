@@ -44,10 +44,13 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
 
 def _without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
     """A weights file is made to be passed on, and paths tell of their owner's computer."""
-    data = {k: Path(v).name if k.endswith("_dir") else v for k, v in config.get("data", {}).items()}
-    return {name: value for name, value in config.items() if name not in ("eval", "benchmark")} | {
-        "data": data
-    }
+    kept = {name: value for name, value in config.items() if name not in ("eval", "benchmark")}
+    for name, value in kept.items():
+        if isinstance(value, Mapping):
+            kept[name] = _without_paths(value)
+        elif name.endswith("_dir") or name == "init_from":
+            kept[name] = Path(value).name
+    return kept
 
 
 def write_weights(path: Path, weights: Weights) -> None:

@@ -11,7 +11,7 @@ from gunet_jax.itmo.task import ItmoTask
 from gunet_jax.training.checkpoints import check_same_run, latest_checkpoint, read_checkpoint
 from gunet_jax.training.loop import train
 from gunet_jax.training.weights import write_weights
-from gunet_jax.zoo.loading import load_all
+from gunet_jax.zoo.loading import find_weights, load_all
 
 _LINEARISATIONS = ("srgb", "gamma")
 
@@ -47,7 +47,13 @@ def run_training(config: ConfigDict, workdir: Path) -> str:
     check_same_run(workdir, config)  # Before any data is read, so a refusal comes at once.
     if config.data.test_dir:
         scenes_in(Path(config.data.test_dir))  # A mistyped folder must not wait for the run's end.
-    train(ItmoTask(config), config, workdir)
+    fresh = config.init_from and not latest_checkpoint(workdir)
+    train(
+        ItmoTask(config),
+        config,
+        workdir,
+        find_weights(config.init_from).variables if fresh else None,
+    )
     checkpoint = latest_checkpoint(workdir)
     assert checkpoint
     write_weights(workdir / "weights.safetensors", read_checkpoint(checkpoint))
