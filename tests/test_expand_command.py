@@ -110,6 +110,27 @@ def test_ultra_hdr_keeps_the_original_and_its_metadata(gunet, tmp_path, rocket, 
     np.testing.assert_allclose(*map(imagecodecs.ultrahdr_decode, (xmp_only, iso_only)), rtol=1e-2)
 
 
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("in.jpg", "L"),
+        ("in.jpg", "CMYK"),
+        ("in.webp", "RGB"),
+        ("in.png", "RGB"),
+        ("in.avif", "RGB"),
+    ],
+)
+def test_a_new_base_decodes_and_keeps_the_metadata(gunet, tmp_path, rocket, name, mode):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 8, "Camera maker"
+    Image.fromarray(rocket[300:]).convert(mode).save(name, exif=exif, xmp=XMP)
+    assert gunet("expand", name, "-o", "out.jpg")[0] == 0
+    before, after = read_photo(tmp_path / name), read_photo(tmp_path / "out.jpg")
+    assert np.abs(after.pixels.astype(int) - before.pixels).mean() < 2
+    assert b"Camera maker" in after.exif and (name == "in.png" or b'Rating="4"' in after.xmp)
+    assert screen_nits(tmp_path / "out.jpg").max() > 250
+
+
 @pytest.mark.parametrize("extension", ["exr", "hdr", "jpg", "avif", "png"])
 def test_tiny_images_convert_and_results_are_not_expanded_twice(gunet, extension):
     Image.new("L", (1, 1), 255).save("dot.bmp")

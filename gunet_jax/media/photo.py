@@ -9,7 +9,7 @@ import imagecodecs
 import imageio.v3 as iio
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from gunet_jax.errors import InputError
 from gunet_jax.media import profiles
@@ -49,6 +49,8 @@ class Photo(NamedTuple):
     """The EXIF orientation that was applied."""
     hdr_kind: str | None = None
     """Set if the file is HDR already; `pixels` are then its SDR base, or its PQ or HLG codes."""
+    exif: bytes = b""
+    xmp: bytes = b""
 
 
 def upright(image: np.ndarray, orientation: int) -> np.ndarray:
@@ -137,7 +139,11 @@ def _decode(data: bytes) -> Photo:
     pixels = profiles.to_srgb(pixels, profile)
     if pixels.shape[-1] == 4:
         raise InputError("16-bit CMYK needs an embedded colour profile")
-    return Photo(pixels, alpha, jpeg if image.mode != "CMYK" else None, orientation, hdr_kind)
+    # Ultra HDR decoders take only colour JPEGs, in 4:4:4, 4:2:2 or 4:2:0.
+    if jpeg and (image.mode != "RGB" or JpegImagePlugin.get_sampling(image) < 0):
+        jpeg = None
+    exif, xmp = (image.info.get(name) or b"" for name in ("exif", "xmp"))
+    return Photo(pixels, alpha, jpeg, orientation, hdr_kind, exif.removeprefix(b"Exif\0\0"), xmp)
 
 
 def _check_enough_data(image: Image.Image, jpeg: Jpeg | None, data: bytes) -> None:

@@ -84,27 +84,29 @@ def _picture_index(base_size: int, gain_map_size: int, gain_map_offset: int) -> 
     return Segment(APP2, _MPF + directory + entries)
 
 
-def _new_base(pixels: np.ndarray) -> Jpeg:
+def _new_base(photo: Photo, orientation: int) -> Jpeg:
+    pixels = as_stored(photo.pixels, orientation)
     if pixels.dtype != np.uint8:
         pixels = ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
-    jpeg = parse_jpeg(encode_jpeg(pixels, quality=95, subsampling=0))
-    return _with_segments(
-        jpeg, [Segment(APP2, b"ICC_PROFILE\0\1\1" + imagecodecs.cms_profile("srgb"))]
-    )
+    metadata = {
+        "icc_profile": imagecodecs.cms_profile("srgb"),
+        "exif": photo.exif and b"Exif\0\0" + photo.exif,
+    }
+    return parse_jpeg(encode_jpeg(pixels, quality=95, subsampling=0, **metadata))
 
 
 def write_ultrahdr(path: Path, photo: Photo, codes: np.ndarray, *, stops: float) -> None:
     """Writes `photo` with a gain map, whose upright (H, W) uint8 `codes` span 0 to `stops`."""
     with blaming(path):
-        base = photo.jpeg or _new_base(photo.pixels)
-        gain_map = _gain_map_image(as_stored(codes, photo.orientation if photo.jpeg else 1), stops)
+        # EXIF is kept as it is, so the pixels must be stored the way that it says.
+        orientation = photo.orientation if photo.jpeg or photo.exif else 1
+        base = photo.jpeg or _new_base(photo, orientation)
+        gain_map = _gain_map_image(as_stored(codes, orientation), stops)
         item = (
             '<rdf:li rdf:parseType="Resource"><Container:Item Item:Mime="image/jpeg" {}/></rdf:li>'
         )
         xmp = _xmp_segment(
-            next(
-                (s.payload[len(_XMP) :] for s in base.segments if s.payload.startswith(_XMP)), b""
-            ),
+            photo.xmp,
             _DESCRIPTION + ' xmlns:Container="http://ns.google.com/photos/1.0/container/"'
             ' xmlns:Item="http://ns.google.com/photos/1.0/container/item/">'
             "<Container:Directory><rdf:Seq>"
