@@ -32,6 +32,7 @@ def _default() -> ConfigDict:
     unet.bottleneck = 4
     unet.radius = config_dict.placeholder(int)  # None is Eq. 7.
     unet.eps = 1e-3
+    unet.guide_limit = config_dict.placeholder(float)
     unet.add_skip = False
     unet.context = False
     unet.batch_norm = True
@@ -129,7 +130,8 @@ def _release(config: ConfigDict) -> None:
         features=(16, 32, 48),
         bottleneck=2,
         radius=1,
-        eps=0.1,
+        eps=0.3,
+        guide_limit=2.0,
         add_skip=True,
         context=True,
         batch_norm=False,

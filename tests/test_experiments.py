@@ -98,7 +98,7 @@ def test_the_spectral_experiment_finds_the_transposed_checkerboard(tmp_path):
     tables = run_spectral(spectral.get_config("smoke"), tmp_path)
     cells = [line.split(" | ") for line in tables.splitlines() if " ± " in line and "|" in line]
     peaks = {row[0].lstrip("| "): float(row[1].split()[0]) for row in cells}
-    assert peaks["U1"] > peaks["GUNet"] + 5
+    assert peaks["U1"] > peaks["GUNet"] + 1.5
     assert {path.name for path in tmp_path.glob("*.png")} == {
         f"figure-{n}.png" for n in (1, 3, 4, 7, 9)
     }

@@ -168,6 +168,14 @@ def test_a_lying_header_is_refused_before_decoding(read, pixels, side, cause):
             read(bytes(data))
 
 
+def test_a_jpeg_that_ends_early_is_not_padded_with_grey(read, coffee):
+    data = save(Image.fromarray(coffee), "JPEG")
+    with pytest.raises(InputError, match="truncated"):
+        read(data[:-2000] + data[-2:])
+    for harmless in (data[:-2], data + bytes(100)):
+        np.testing.assert_array_equal(read(harmless).pixels, read(data).pixels)
+
+
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP", "BMP", "AVIF"])
 def test_damage_gives_one_line_or_a_picture(read, pixels, kind):
     data, rng = save(Image.fromarray(pixels), kind), np.random.default_rng(0)

@@ -9,13 +9,15 @@ import platformdirs
 
 
 def jit_network(function: Callable) -> Any:
-    """`jax.jit` for a network at full size.
-
-    On a CPU, XLA would hand convolutions to YNNPACK, which at some image widths is five times
-    slower than XLA's own. A release that lacks these passes ignores their names.
-    """
-    passes = "library-rewriter,dot-library-rewriter"
-    return jax.jit(function, compiler_options={"xla_disable_hlo_passes": passes})
+    """`jax.jit` for a network at full size."""
+    options = {
+        # They hand convolutions to YNNPACK, which at some image widths is five times slower
+        # than XLA's own. A release that lacks these passes ignores their names.
+        "xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter",
+        # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
+        "xla_cpu_enable_fast_min_max": True,
+    }
+    return jax.jit(function, compiler_options=options)
 
 
 def keep_compilations() -> None:

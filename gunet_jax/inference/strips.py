@@ -18,17 +18,24 @@ from gunet_jax.ops.coarse_guided import coarse_coefficients, knot_positions
 from gunet_jax.ops.resize import interpolate
 
 # Values in one strip of x. A GPU prefers few large launches to a warm cache.
-_CPU_STRIP, _GPU_STRIP = 1 << 20, 1 << 26
+_CPU_STRIP, _GPU_STRIP = 1 << 21, 1 << 29
 # Rows at each end of a strip of y that the strip's own padding has spoilt.
 _HALO = 2
 
 
 def runs_in_strips(unet: UNet) -> bool:
-    parts = (unet.down, unet.fuse, unet.radius, unet.repeats, unet.add_skip)
-    return parts == ("strided", "guided", None, 0, False) and (unet.kernel, unet.outer_kernel) == (
-        3,
-        1,
+    """Whether its levels are made like the paper's."""
+    needed = (
+        "down",
+        "fuse",
+        "radius",
+        "repeats",
+        "kernel",
+        "outer_kernel",
+        "guide_limit",
+        "add_skip",
     )
+    return all(getattr(unet, field) == getattr(UNet, field) for field in needed)
 
 
 def _in_strips(
@@ -46,7 +53,9 @@ def _in_strips(
     if strip_rows >= height:
         return function(image, jnp.array(0))
     like = jax.eval_shape(function, image[:strip_rows], jnp.array(0))
-    count = -(-(height - strip_rows) // (stride * (like.shape[0] - 2 * halo - 1))) + 1
+    # On an even height, the padding below is used by one convolution only, and spoils one row.
+    spoilt = 2 * halo - (1 - height % 2) if halo else 0
+    count = -(-(height - strip_rows) // (stride * (like.shape[0] - spoilt))) + 1
 
     def add_strip(i: jax.Array, result: jax.Array) -> jax.Array:
         top = i * ((height - strip_rows) // stride) // (count - 1)
@@ -119,4 +128,5 @@ def apply_in_strips(
         q = _along_rows(a, here, run) * x + _along_rows(b, here, run)
         return after(part("post_fuse", q.astype(x.dtype)))
 
-    return _in_strips(decode, image, max(strip_rows // run, 1) * run)
+    # With no halo to pay for, these strips can be small enough for a faster cache.
+    return _in_strips(decode, image, max(strip_rows // 8 // run, 1) * run)

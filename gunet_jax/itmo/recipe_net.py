@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gunet_jax.models.blocks import soft_limit
 from gunet_jax.models.unet import UNet
 from gunet_jax.ops.color import luma, smoothstep
 from gunet_jax.ops.resize import cell_means, resize_planes
@@ -58,7 +59,7 @@ def _histograms(photo: jax.Array) -> jax.Array:
 def _log_gain(x: jax.Array) -> jax.Array:
     """Above 0, since clipped values must never get darker; below 8, or odd images overflow."""
     positive = x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)  # Like softplus, but a CPU vectorises it.
-    return positive * jax.lax.rsqrt(1 + (positive / 8) ** 2)
+    return soft_limit(positive, 8)
 
 
 def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
@@ -112,7 +113,7 @@ class RecipeNet(nn.Module):
         overall += nn.gelu(nn.Dense(self.width)(overall))
         terms = nn.Dense(_CURVE_TERMS + 1, kernel_init=small)(overall)
         # The gate lets the network settle on gamma 2.2 exactly, instead of merely near it.
-        shape = nn.sigmoid(terms[:, :1]) * terms[:, 1:-1]
+        shape = nn.sigmoid(terms[:, :1]) * soft_limit(terms[:, 1:-1], 2)
         curve = jnp.concatenate([shape, -nn.softplus(6 - 2 * terms[:, -1:])], axis=-1)
         return Recipe(curve, _log_gain(maps))
 

@@ -26,6 +26,9 @@ class Jpeg(NamedTuple):
     trailer: bytes = b""
     """Further images, such as a preview or a gain map."""
 
+    def has_one_scan(self) -> bool:
+        return self.scans.count(b"\xff\xda") == 1
+
     def encode(self) -> bytes:
         """The first image alone."""
         return b"".join([b"\xff\xd8", *(s.encode() for s in self.segments), self.scans])

@@ -35,7 +35,8 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, True, False),
 }
-_TIFF_BITS, _TIFF_PLANAR = 258, 284
+_JPEG_READ_AHEAD = 16
+_TIFF_BITS, _TIFF_PLANAR, _TIFF_STRIPS = 258, 284, (273, 279)
 
 
 class Photo(NamedTuple):
@@ -114,13 +115,16 @@ def _decode(data: bytes) -> Photo:
         image = Image.open(io.BytesIO(data), formats=_PILLOW_FORMATS)
     except UnidentifiedImageError:
         raise InputError(
-            "not an 8- or 16-bit image of a known format" if data else "is empty"
+            "is damaged, or not an 8- or 16-bit photo of a known format" if data else "is empty"
         ) from None
     except Image.DecompressionBombError:
         raise InputError(f"is past the limit of {MAX_PIXELS // 10**6} megapixels") from None
     check_size(*image.size)
     jpeg = parse_jpeg(data) if image.format in ("JPEG", "MPO") else None
     _check_enough_data(image, jpeg, data)
+    if jpeg and jpeg.has_one_scan():
+        # At the end marker libjpeg paints what is missing grey; without it, it reports the lack.
+        image = Image.open(io.BytesIO(jpeg.encode()[:-2] + bytes(_JPEG_READ_AHEAD)))
     primaries_code, hdr_kind = _colour_tags(image, jpeg, data)
     profile = image.info.get("icc_profile") or profiles.profile_for(primaries_code)
 
@@ -147,10 +151,13 @@ def _decode(data: bytes) -> Photo:
 
 
 def _check_enough_data(image: Image.Image, jpeg: Jpeg | None, data: bytes) -> None:
-    """Decoders fill in what a lying header promises; no coding is as dense as these limits."""
-    pixels = image.width * image.height
-    if (jpeg and pixels > 600 * len(jpeg.scans)) or (
-        image.format == "PNG" and pixels > 8400 * len(data)
+    """Refuses a header that promises too much, before a decoder takes memory for it."""
+    pixels, tags = image.width * image.height, getattr(image, "tag_v2", {})
+    # No JPEG or deflate stream is denser than these limits.
+    if (
+        (jpeg and pixels > 600 * len(jpeg.scans))
+        or (image.format == "PNG" and pixels > 8400 * len(data))
+        or any(map(lambda a, n: a + n > len(data), *(tags.get(t, ()) for t in _TIFF_STRIPS)))
     ):
         raise InputError(f"is truncated: too little data for {image.width}x{image.height} pixels")
 

@@ -78,8 +78,8 @@ class Hdr10Writer:
             codes = np.pad(codes, [(0, side % 2) for side in codes.shape[:2]] + [(0, 0)], "edge")
         return self._reformatter.reformat(
             av.VideoFrame.from_numpy_buffer(codes, format="rgb48le"),
-            self.stream.width,
-            self.stream.height,
+            self.stream.codec_context.width,
+            self.stream.codec_context.height,
             "yuv420p10le",
             dst_colorspace=Colorspace.BT2020,
             src_color_range=ColorRange.JPEG,
@@ -93,7 +93,8 @@ class Hdr10Writer:
 
 def _audio_copier(output: Any, source: Any) -> Callable[[Any], None]:
     """Takes the source's packets; copies them if the container allows, else encodes AAC."""
-    name = source.codec_context.codec.canonical_name
+    decoder = source.codec_context
+    name = decoder.codec.canonical_name
     if output.format.name == "matroska" or name in _MP4_AUDIO & output.supported_codecs:
         copy = output.add_stream_from_template(source)
         copy.metadata.update(source.metadata)
@@ -104,8 +105,8 @@ def _audio_copier(output: Any, source: Any) -> Callable[[Any], None]:
                 output.mux(packet)
 
         return remux
-    aac = output.add_stream("aac", rate=source.rate, layout=f"{source.channels}c")
-    aac.bit_rate = 96_000 * source.channels
+    aac = output.add_stream("aac", rate=decoder.sample_rate, layout=f"{decoder.channels}c")
+    aac.codec_context.bit_rate = 96_000 * decoder.channels
 
     def transcode(packet: Any) -> None:
         for frame in packet.decode() + ([] if packet.size else [None]):
@@ -120,8 +121,8 @@ def _open_video(file: Any) -> Any:
     container = av.open(file, container_options={"format_whitelist": "mov,matroska,avi,mpegts"})
     if not container.streams.video:
         raise InputError("has no video stream")
-    stream = container.streams.video[0]
-    check_size(stream.width, stream.height)
+    codec = container.streams.video[0].codec_context
+    check_size(codec.width, codec.height)
     return container
 
 

@@ -1,6 +1,7 @@
 """The pre-activation residual block that every part of the UNet is made of."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,16 @@ import jax
 import jax.numpy as jnp
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "selu": nn.selu}
+
+
+def _unrolled_product(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any) -> jax.Array:
+    rows = kernel.reshape(len(kernel), *(1,) * (x.ndim - 1), -1)
+    return functools.reduce(jnp.add, (x[..., i, None] * row for i, row in enumerate(rows)))
+
+
+def soft_limit(x: jax.Array, limit: float) -> jax.Array:
+    """Close to x near 0, and never past `limit` in size."""
+    return x * jax.lax.rsqrt(1 + (x / limit) ** 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,12 +32,23 @@ class Layers:
     dtype: Any = jnp.float32
 
     def convolve(
-        self, x: jax.Array, features: int, name: str, *, kernel: int = 1, stride: int = 1
+        self,
+        x: jax.Array,
+        features: int,
+        name: str,
+        *,
+        kernel: int = 1,
+        stride: int = 1,
+        unroll: bool = False,
     ) -> jax.Array:
-        """Output pixel i is centred on input pixel stride * i, whatever the size's parity."""
+        """Output pixel i is centred on input pixel stride * i, whatever the size's parity.
+
+        `unroll` writes a 1x1 convolution as sums, which XLA fuses with the layers around it.
+        """
         if kernel == 1:
             x = x[..., ::stride, ::stride, :]
-            return nn.Dense(features, dtype=self.dtype, name=name)(x)
+            product = _unrolled_product if unroll else None
+            return nn.Dense(features, dtype=self.dtype, dot_general=product, name=name)(x)
         margins = [((kernel - 1) // 2, kernel // 2)] * 2
         if self.padding == "reflect":
             x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + margins + [(0, 0)], "reflect")
@@ -52,8 +74,10 @@ class ResidualBlock(nn.Module):
         layers, main = self.layers, x
         for i, stride in enumerate((self.stride, 1)):
             main = ACTIVATIONS[layers.activation](layers.normalize(main, f"norm_{i}", train=train))
+            # A matrix product wastes most of its time on the three channels of an image.
+            unroll = main.shape[-1] <= 3 and not train
             main = layers.convolve(
-                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride
+                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride, unroll=unroll
             )
         if self.stride > 1 or x.shape[-1] != self.features:
             x = layers.normalize(x, "shortcut_norm", train=train)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from gunet_jax.errors import InputError
-from gunet_jax.models.blocks import ACTIVATIONS, Layers, Repeater, ResidualBlock
+from gunet_jax.models.blocks import ACTIVATIONS, Layers, Repeater, ResidualBlock, soft_limit
 from gunet_jax.models.fusion import GuidedUpsample, Upsample
 from gunet_jax.ops.box import Radius
 from gunet_jax.ops.resize import resize_bilinear
@@ -38,6 +38,8 @@ class UNet(nn.Module):
         outer_kernel: of those in Pre-Skip and Post-Fuse.
         radius: of the guided filter; None is Eq. 7.
         eps: of the guided filter.
+        guide_limit: bounds the guides softly. The filter multiplies features by features, so
+            without it or BatchNorm, an odd image can grow them level by level until they overflow.
         add_skip: adds x to what the fusion returns.
         context: lets the bottleneck see its mean over the whole image.
         batch_norm: if set, `train=True` needs `mutable=["batch_stats"]`.
@@ -56,6 +58,7 @@ class UNet(nn.Module):
     outer_kernel: int = 1
     radius: Radius | None = None
     eps: float = 1e-3
+    guide_limit: float | None = None
     add_skip: bool = False
     context: bool = False
     batch_norm: bool = True
@@ -98,7 +101,8 @@ class UNet(nn.Module):
         if self.down == "bilinear":
             y = resize_bilinear(x, tuple((side + 1) // 2 for side in x.shape[-3:-1]))
         y = self.post_down(self.shrink(y, train=train), train=train)
-        q = self.fusion(x, y, self.child(y, train=train))
+        guides = [soft_limit(v, self.guide_limit) if self.guide_limit else v for v in (x, y)]
+        q = self.fusion(*guides, self.child(y, train=train))
         if self.add_skip:
             q += x
         return self.post_fuse(self.pre_output(q, train=train), train=train)
