@@ -19,6 +19,7 @@ from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.bilateral import bilateral_filter
 from gunet_jax.ops.jpeg import simulate_jpeg
 from gunet_jax.ops.quantile import quantile
+from gunet_jax.training import step
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +146,15 @@ def test_a_large_folder_passes_through_pools_of_one_shape(tmp_path):
     assert len({height for pool in pools for height in pool.layout[:, 1]}) == 6
     write_exr(tmp_path / "a.EXR", np.full((3, 40, 3), 2))
     assert Dataset(config).fingerprint != dataset.fingerprint
+
+
+@pytest.mark.parametrize("variant", ["smoke", "release"])
+def test_mixed_precision_keeps_weights_and_loss_in_float32(variant):
+    config = get_config(variant)
+    config.precision, config.data.generated_scenes = "bfloat16", 2
+    task = ItmoTask(config)
+    pool = task.pool(0)
+    state = step.initializer(task, config).eval_shape(pool)
+    traced = step.create_train_step(task, config).trace(state, pool)
+    assert "bf16" in str(traced.jaxpr)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}

@@ -23,8 +23,8 @@ from gunet_jax.spectral.networks import PARTS, create_unet
 from gunet_jax.training import step
 
 FIGURE = "Figure 10"
-# Past these, Figure 10's rivals would need over ten gigabytes.
-_MOST_MEGAPIXELS = {"GUNet": np.inf, "UNet": 8.3, "ExpandNet": 2.1}
+# Past these, Figure 10's rivals take many gigabytes.
+_MOST_MEGAPIXELS = {"GUNet": np.inf, "UNet": 2.1, "ExpandNet": 2.1}
 
 
 def _rates(record: Record, images: int, pixels_each: int) -> Record:

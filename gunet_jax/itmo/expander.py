@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
-from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, render
+from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
 from gunet_jax.ops.resize import bilinear_matrix, transform_planes
@@ -158,7 +158,7 @@ class RecipeExpander(Expander):
         def plan(variables: Mapping[str, Any], samples: jax.Array, peak: jax.Array) -> Plan:
             samples = to_unit_range(samples)
             recipes: Any = network.apply(variables, samples[None], cell, method="analyse")
-            curve, maps = recipes.curve[0], recipes.maps[0]
+            curve, maps = recipes.curve[0], calm_wide_regions(recipes.maps[0], samples, cell)
             # Each cell's centre, and one grey pixel at the photo's peak, taken not to rise.
             centres = samples[cell // 2 :: cell, cell // 2 :: cell].reshape(1, -1, 3)
             probes = jnp.hstack([centres, jnp.full((1, 1, 3), to_unit_range(peak))])

@@ -14,6 +14,7 @@ import numpy as np
 
 from gunet_jax.models.blocks import soft_limit
 from gunet_jax.models.unet import UNet
+from gunet_jax.ops.box import window_mean
 from gunet_jax.ops.color import luma, smoothstep
 from gunet_jax.ops.resize import cell_means, resize_planes
 
@@ -21,6 +22,7 @@ _HISTOGRAM_SIDE = 192
 # In 8-bit codes. The ends, where clipping shows, are cut finer.
 _HISTOGRAM_EDGES = np.array([2, 5, 9, 14, 20, 28, *range(38, 230, 14), 234, 243, 249, 253])
 _CURVE_TERMS, _MAPS = 7, 8
+_CALM_RADIUS = 6
 
 
 class Recipe(NamedTuple):
@@ -60,6 +62,21 @@ def _log_gain(x: jax.Array) -> jax.Array:
     """Above 0, since clipped values must never get darker; below 8, or odd images overflow."""
     positive = x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)  # Like softplus, but a CPU vectorises it.
     return soft_limit(positive, 8)
+
+
+def calm_wide_regions(maps: jax.Array, photo: jax.Array, cell: int) -> jax.Array:
+    """Smooths the maps within wide clipped regions, and leaves lamps and glints alone.
+
+    Training crops hold few such regions, and across one the network's guesses show as blotches.
+    """
+
+    def blur(x: jax.Array) -> jax.Array:
+        return window_mean(window_mean(x, (_CALM_RADIUS,) * 2), (_CALM_RADIUS,) * 2)
+
+    bright = cell_means(_ramps(photo.max(axis=-1, keepdims=True))[1], cell) + 1e-3
+    cover = blur(bright)[None, ..., 0]
+    smooth = blur(bright[None] * maps[..., None])[..., 0] / cover
+    return maps + smoothstep(cover, 0.35, 0.8) * (smooth - maps)
 
 
 def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
