@@ -25,7 +25,7 @@ for name in hdrcnn colornet; do
 done
 
 python -m gunet_jax.main --config=configs/itmo.py --mode=eval --workdir="$runs" \
-  --config.data.test_dir="$test_dir" --config.eval.longest_side="${SIDE:-384}" \
+  --config.data.test_dir="$test_dir" --config.eval.longest_side="${SIDE:-320}" \
   --config.eval.rivals="$rivals,lan,aky,mas,bnt,kov,huo,rem"
 python -m gunet_jax.main --config=configs/spectral.py --workdir="$runs/spectral" \
   --config.trained="itmo,$rivals"
