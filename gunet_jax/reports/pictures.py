@@ -9,10 +9,9 @@ _DECADES = 4
 
 
 def _relative_spectrum(image: ArrayLike) -> np.ndarray:
-    """Over the image's standard deviation, so that pictures of different images compare."""
-    return np.asarray(spectrum(np.asarray(image, np.float32))) / (
-        float(np.std(np.asarray(image))) or 1
-    )
+    """Over each channel's standard deviation, so that pictures of different images compare."""
+    image = np.asarray(image, np.float32)
+    return np.asarray(spectrum(image)) / (image.std(axis=(0, 1), dtype=np.float64) + 1e-20)
 
 
 def _to_8_bits(x: np.ndarray) -> np.ndarray:

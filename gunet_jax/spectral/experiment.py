@@ -19,7 +19,7 @@ from gunet_jax.reports.tables import Table, markdown, write_text
 from gunet_jax.spectral.networks import PARTS, random_networks
 from gunet_jax.zoo.loading import SAMPLE_PHOTOS, load_all
 
-_HIGH, _LOW = 3, 0
+_HIGH, _LOW = 2, -1
 _ZOOM = 48
 
 
@@ -37,8 +37,9 @@ def _read_crops(config: ConfigDict) -> list[np.ndarray]:
 
 
 def _stretched(image: np.ndarray) -> np.ndarray:
-    low, high = np.percentile(image, (0.5, 99.5))
-    return np.clip((np.asarray(image) - low) / ((high - low) or 1), 0, 1)
+    """Channel by channel, since a random network gives each an arbitrary offset."""
+    low, high = np.percentile(image, (0.5, 99.5), axis=(0, 1))
+    return np.clip((np.asarray(image) - low) / (high - low + 1e-20), 0, 1)
 
 
 def _exposed(image: np.ndarray) -> list[np.ndarray]:
