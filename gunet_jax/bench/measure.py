@@ -38,6 +38,7 @@ def working_memory(function: Callable[[], Any]) -> float:
         seconds(function)
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"] / 1e9
     process = psutil.Process()
+    time.sleep(0.5)  # XLA frees the last call's scratch space after its result is ready.
     before = process.memory_info().rss
     call = threading.Thread(target=seconds, args=(function,))
     call.start()
