@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The paper's Table 2 and its ablation of upsampling: trains the comparison networks at small,
-# stated budgets, then scores everything. Resumable. About 45 minutes on two cores.
+# stated budgets, then scores everything. Resumable. About an hour on two cores.
 #   launch/table2.sh TRAIN_DIR TEST_DIR [EXPANDNET.npz]
 # STEPS is the ablation's budget, and BIG_STEPS that of the two large networks.
 set -euo pipefail
