@@ -9,17 +9,11 @@ paper-release  makes the shipped `itmo-paper`
 
 from ml_collections import ConfigDict, config_dict
 
-from gunet_jax.errors import InputError
+from gunet_jax.training.config import trainer_config, with_variant
 
 
 def _default() -> ConfigDict:
-    config = ConfigDict()
-    config.task = "itmo"
-    config.seed = 0
-    config.steps = 600
-    config.batch_size = 8
-    config.init_from = ""  # Weights of the same model to start from: a name, file or workdir.
-    config.precision = "auto"  # bfloat16 on a GPU and float32 on a CPU, or either by name.
+    config = trainer_config("itmo")
     config.loss = "l1_cosine"  # Or "pu21".
 
     config.model = model = ConfigDict()
@@ -38,15 +32,6 @@ def _default() -> ConfigDict:
     unet.batch_norm = True
     unet.padding = "reflect"
 
-    config.optimizer = optimizer = ConfigDict()
-    optimizer.name = "adam"  # Or "muon".
-    optimizer.learning_rate = 1e-3
-    optimizer.warmup_steps = 0
-    optimizer.decay_end = 0  # The step at which the rate has decayed; 0 keeps it constant.
-    optimizer.weight_decay = 0.0
-    optimizer.clip_norm = 0.0
-    optimizer.average_decay = 0.0  # Of the running average of weights that `load` returns.
-
     config.data = data = ConfigDict()
     data.train_dir = ""  # .exr, .hdr and .pfm files at any depth; "" generates scenes.
     data.test_dir = ""  # "" evaluates on the validation split.
@@ -63,12 +48,8 @@ def _default() -> ConfigDict:
     data.pool_images = 256  # Held in memory at once, at 6 bytes a pixel.
     data.steps_per_pool = 2000
 
-    config.report = report = ConfigDict()
-    report.log_every = 20
-    report.validate_every = 200
-    report.validation_views = 16
-    report.validation_size = 128
-    report.save_seconds = 120.0
+    config.report.validation_views = 16
+    config.report.validation_size = 128
 
     config.eval = evaluation = ConfigDict()
     evaluation.shipped = "itmo"  # What --mode=eval scores when nothing has been trained.
@@ -145,9 +126,4 @@ _VARIANTS = {"smoke": _smoke, "paper": _paper, "release": _release, "paper-relea
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = _default()
-    if variant:
-        if variant not in _VARIANTS:
-            raise InputError(f"no variant {variant!r}; choose from {', '.join(_VARIANTS)}")
-        _VARIANTS[variant](config)
-    return config
+    return with_variant(_default(), variant, _VARIANTS)

@@ -6,7 +6,13 @@ them all. A few minutes on two cores.
 
 from ml_collections import ConfigDict
 
-from gunet_jax.errors import InputError
+from gunet_jax.training.config import with_variant
+
+
+def _smoke(config: ConfigDict) -> None:
+    config.update(seeds=2, features=(8,), trained="itmo")
+    config.data.crop = 64
+    config.benchmark.update(sizes="256x256", seconds=0.1)
 
 
 def get_config(variant: str = "") -> ConfigDict:
@@ -26,10 +32,4 @@ def get_config(variant: str = "") -> ConfigDict:
             "seconds": 2.0,
         }
     )
-    if variant == "smoke":
-        config.update(seeds=2, features=(8,), trained="itmo")
-        config.data.crop = 64
-        config.benchmark.update(sizes="256x256", seconds=0.1)
-    elif variant:
-        raise InputError(f"no variant {variant!r}; the only one is smoke")
-    return config
+    return with_variant(config, variant, {"smoke": _smoke})

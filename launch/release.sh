@@ -1,11 +1,28 @@
 #!/usr/bin/env bash
-# Trains a shipped model in the active Python, and leaves <VARIANT>.safetensors in OUT or runs/.
-#   launch/release.sh release|paper-release TRAIN_DIR [FLAG...]
+# Trains a shipped model in the active Python, and leaves <MODEL>.safetensors in OUT or runs/.
+#   launch/release.sh release|paper-release|refsr TRAIN_DIR [FLAG...]
+# The first two make `itmo` and `itmo-paper`.
 # On a GPU, raise the budget: STEPS=60000 launch/release.sh release DIR --config.batch_size=64
 # To go on from an earlier result on a new machine, add --config.init_from=FILE.
 set -euo pipefail
-variant=$1 train_dir=$(realpath "$2")
+model=$1 train_dir=$(realpath "$2") flags=("${@:3}")
 cd "$(dirname "$0")/.."
-python -m gunet_jax.main --config="configs/itmo.py:$variant" --config.data.train_dir="$train_dir" \
-  ${STEPS:+--config.steps=$STEPS --config.optimizer.decay_end=$STEPS} "${@:3}"
-cp "runs/itmo-$variant/weights.safetensors" "${OUT:-runs}/$variant.safetensors"
+
+train() { # CONFIG VARIANT FLAG...
+  python -m gunet_jax.main --config="configs/$1.py:$2" --config.data.train_dir="$train_dir" \
+    ${STEPS:+--config.steps=$STEPS --config.optimizer.decay_end=$STEPS} "${@:3}" "${flags[@]}"
+  weights=runs/$1-$2/weights.safetensors
+}
+case $model in
+  release | paper-release) train itmo "$model" ;;
+  refsr)
+    if [[ ${flags[*]} == *init_from* ]]; then
+      train refsr release
+    else
+      train refsr release-single
+      train refsr release --config.init_from="$weights"
+    fi
+    ;;
+  *) echo "no model $model; choose release, paper-release or refsr" >&2 && exit 2 ;;
+esac
+cp "$weights" "${OUT:-runs}/$model.safetensors"

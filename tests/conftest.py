@@ -54,6 +54,13 @@ def itmo():
     return gunet_jax.load("itmo")
 
 
+@pytest.fixture(scope="session")
+def refsr():
+    import gunet_jax
+
+    return gunet_jax.load("refsr")
+
+
 @pytest.fixture
 def gunet(capsys):
     """Runs the command in this process; returns (status, stdout, the lines of stderr)."""

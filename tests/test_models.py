@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gunet_jax import UNet
+from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.strips import apply_in_strips
-from gunet_jax.itmo.expander import count_params
 from gunet_jax.itmo.networks import create_network
 from gunet_jax.itmo.restore import read_expandnet
 from gunet_jax.models.blocks import Layers

@@ -96,7 +96,7 @@ def test_a_run_starts_from_given_weights_of_its_own_model(unbroken, tmp_path):
     tuned = train(ToyTask(), toy_config(1), tmp_path / "a", unbroken[1])
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.2), tuned, unbroken[1])
     with pytest.raises(InputError, match="init_from"):
-        train(ToyTask(), toy_config(1), tmp_path / "b", {"params": {}})
+        train(ToyTask(), toy_config(1), tmp_path / "b", {"params": {"other": np.ones(1)}})
 
 
 def test_another_run_is_refused_by_name_and_left_alone(unbroken):

@@ -1,4 +1,4 @@
-"""A task that compiles in a second. As a script: toy_task.py WORKDIR STEPS."""
+"""A task that compiles in a second. As a script: toy_task.py WORKDIR STEPS [ADDRESS HOST]."""
 
 import sys
 
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from configs.itmo import get_config
+from gunet_jax.training.hosts import join_hosts
 from gunet_jax.training.loop import train
 from gunet_jax.training.task import Validation
 
@@ -24,6 +25,7 @@ class ToyTask:
         self.poisoned_pool = poisoned_pool
 
     def pool(self, index):
+        print(f"pool {index}", flush=True)
         points = np.random.default_rng(index).normal(size=(50, 2)).astype(np.float32)
         return points * (np.nan if index == self.poisoned_pool else 1)
 
@@ -48,4 +50,6 @@ def toy_config(steps):
 
 
 if __name__ == "__main__":
+    if sys.argv[3:]:
+        join_hosts(sys.argv[3], 2, int(sys.argv[4]))
     train(ToyTask(), toy_config(int(sys.argv[2])), sys.argv[1])

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 from ml_collections import ConfigDict
 
-from gunet_jax.bench.inputs import photo_of_size
+from gunet_jax.bench.inputs import photo_of_size, upscaling_pair
 from gunet_jax.bench.measure import Record, watch_memory
 from gunet_jax.media.files import write_bytes
 from gunet_jax.media.photo import encode_jpeg
@@ -34,7 +34,21 @@ def _run(work: str, folder: str, command: str, runs: int = 3) -> Record:
     return {"work": work, "implementation": "gunet", "seconds": seconds, "gigabytes": peak / 1e9}
 
 
+def _upscaling() -> Iterator[Record]:
+    with tempfile.TemporaryDirectory() as folder:
+        for size in ("512x384", "1920x1080", "2400x2400"):
+            for name, photo in zip(("small", "sharp"), upscaling_pair(size), strict=True):
+                write_bytes(Path(folder, f"{name}.jpg"), encode_jpeg(photo, quality=92))
+            for work, flag in (("no reference", ""), ("one reference", "--ref sharp.jpg")):
+                command = f"upscale small.jpg {flag} -o big.png --overwrite"
+                yield _run(f"upscale to {size}, {work}", folder, command, 2)
+
+
 def commands(config: ConfigDict) -> Iterator[Record]:
+    return _upscaling() if config.task == "refsr" else _expansion()
+
+
+def _expansion() -> Iterator[Record]:
     with tempfile.TemporaryDirectory() as folder:
 
         def save(name: str, size: str) -> None:

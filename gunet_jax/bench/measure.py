@@ -69,6 +69,16 @@ def race(work: str, contenders: Mapping[str, Callable[[], Any]], budget: float) 
     ]
 
 
+def with_rates(record: Record, images: int, pixels_each: int) -> Record:
+    rate = images / record["seconds"]
+    megapixels = pixels_each / 1e6
+    return record | {
+        "megapixels": megapixels,
+        "images_per_second": rate,
+        "megapixels_per_second": rate * megapixels,
+    }
+
+
 def check_agreement(name: str, found: Any, expected: Any, tolerance: float = 5e-3) -> float:
     """A peer's time means nothing unless it computes the same thing."""
     found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)

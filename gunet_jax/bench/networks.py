@@ -1,4 +1,4 @@
-"""Our own networks: inference at many sizes, the train step, and the hardware's limits."""
+"""The HDR networks at many sizes, and the hardware's limits."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -11,54 +11,43 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gunet_jax.bench.inputs import photo_of_size
-from gunet_jax.bench.measure import Record, race, working_memory
-from gunet_jax.inference.compiling import jit_network
-from gunet_jax.itmo.networks import PaperNet, create_network, infer
+from gunet_jax.bench.measure import Record, race, with_rates, working_memory
+from gunet_jax.itmo.networks import PaperNet, create_network, predictor
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.itmo.restore import wrap_network
-from gunet_jax.itmo.task import ItmoTask
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.initial import random_variables
 from gunet_jax.spectral.networks import PARTS, create_unet
-from gunet_jax.training import step
+from gunet_jax.training.step import compute_dtype
 
 FIGURE = "Figure 10"
 # Past these, Figure 10's rivals take many gigabytes.
 _MOST_MEGAPIXELS = {"GUNet": np.inf, "UNet": 2.1, "ExpandNet": 2.1}
 
 
-def _rates(record: Record, images: int, pixels_each: int) -> Record:
-    rate = images / record["seconds"]
-    megapixels = pixels_each / 1e6
-    return record | {
-        "megapixels": megapixels,
-        "images_per_second": rate,
-        "megapixels_per_second": rate * megapixels,
-    }
-
-
 def _sweep(
     work: str, name: str, network: nn.Module, config: ConfigDict, limit: float = np.inf
 ) -> Iterator[Record]:
-    variables, predict = random_variables(network), jit_network(functools.partial(infer, network))
-    expander = wrap_network(network, variables) if isinstance(network, RecipeNet) else None
+    variables = random_variables(network)
+    predict: Callable
+    place: Callable
+    # The recipe network is nothing without its tiles, so it is timed from host to host.
+    if isinstance(network, RecipeNet):
+        predict, place = wrap_network(network, variables), np.asarray
+    else:
+        predict, place = predictor(network, variables), jax.device_put
     for size in config.benchmark.sizes.split(","):
         photo = photo_of_size(size)
         if photo[..., 0].size / 1e6 > limit:
             continue
-        # The recipe network is nothing without its tiles, so it is timed from host to host.
-        call: Callable[[], Any] = (
-            functools.partial(expander, photo)
-            if expander
-            else functools.partial(predict, variables, jax.device_put(photo))
-        )
+        call = functools.partial(predict, place(photo))
         (record,) = race(f"{work}, {size}", {name: call}, config.benchmark.seconds)
-        yield _rates(record, 1, photo[..., 0].size) | {"gigabytes": working_memory(call)}
+        yield with_rates(record, 1, photo[..., 0].size) | {"gigabytes": working_memory(call)}
 
 
 def inference(config: ConfigDict) -> Iterator[Record]:
     for precision in config.benchmark.precisions.split(","):
-        dtype = step.compute_dtype(precision)
+        dtype = compute_dtype(precision)
         networks: dict[str, nn.Module]
         if config.task == "spectral":
             networks = {
@@ -78,43 +67,6 @@ def figure(config: ConfigDict) -> Iterator[Record]:
     }
     for name, network in networks.items():
         yield from _sweep(FIGURE, name, network, config, _MOST_MEGAPIXELS[name])
-
-
-def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, Any]:
-    """Calls that take a step with and without making its batch; also the variables and a batch."""
-    task = ItmoTask(config)
-    pool = jax.device_put(task.pool(0), step.replicated())
-    state = step.initializer(task, config)(pool)
-    variables = jax.device_get(state["variables"])
-    batch = jax.jit(functools.partial(step.draw_batch, task, config))(state["step"], pool)
-
-    def advance(function: Callable, data: Any) -> Any:
-        nonlocal state
-        state, measurements = function(state, data)
-        return measurements
-
-    update = jax.jit(
-        functools.partial(step.update, task, config),
-        donate_argnums=0,
-        out_shardings=step.replicated(),
-    )
-    calls = {
-        "with input synthesis": functools.partial(
-            advance, step.create_train_step(task, config), pool
-        ),
-        "on a ready batch": functools.partial(advance, update, batch),
-    }
-    return dict(calls), variables, batch
-
-
-def train(config: ConfigDict) -> Iterator[Record]:
-    crop = config.data.crop
-    for precision in config.benchmark.precisions.split(","):
-        calls, _, _ = train_steps(ConfigDict({**config.to_dict(), "precision": precision}))
-        work = f"train step, {config.batch_size} x {crop}x{crop}, {precision}"
-        for record in race(work, calls, config.benchmark.seconds):
-            memory = working_memory(calls[record["implementation"]])
-            yield _rates(record, config.batch_size, crop**2) | {"gigabytes": memory}
 
 
 def floor(work: str, variables: Any, photo: np.ndarray, budget: float) -> list[Record]:

@@ -15,11 +15,11 @@ import onnxruntime
 import torch
 from ml_collections import ConfigDict
 
-from gunet_jax.bench import networks, torch_networks
-from gunet_jax.bench.inputs import photo_of_size
+from gunet_jax.bench import networks, steps, torch_networks
+from gunet_jax.bench.inputs import photo_of_size, upscaling_pair
 from gunet_jax.bench.measure import Record, check_agreement, race, working_memory
-from gunet_jax.inference.compiling import jit_network
-from gunet_jax.itmo.networks import create_network, infer
+from gunet_jax.bench.rlfn import Rlfn
+from gunet_jax.itmo.networks import create_network, predictor
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.initial import random_variables
 from gunet_jax.ops.guided import guided_filter, guided_upsample
@@ -71,8 +71,8 @@ def _paper_network(size: str, budget: float) -> Iterator[Record]:
         _tensor(photo / 255),
         torch_networks.GuidedUNet(variables).for_inference().to(_DEVICE),
     )
-    predict = jit_network(functools.partial(infer, create_network(config["model"])))
-    ours = functools.partial(predict, *jax.device_put((variables, photo)))
+    predict = predictor(create_network(config["model"]), variables)
+    ours = functools.partial(predict, jax.device_put(photo))
     compiled = torch.compile(_channels_last(plain), options={"freezing": True})
     peers = {
         "PyTorch, eager": _finished(plain, photos.contiguous()),
@@ -114,7 +114,7 @@ def _train_step(config: ConfigDict) -> Iterator[Record]:
     config.model = ConfigDict(find_weights("itmo-paper").config["model"])
     config.optimizer.update(name="adam", clip_norm=0.0)
     config.data.update(crop=128, train_dir="", photo_dir="", generated_scenes=8)
-    calls, variables, batch = networks.train_steps(config)
+    calls, variables, batch = steps.train_steps(config)
     network = _channels_last(torch_networks.GuidedUNet(variables))
     optimizer = torch.optim.Adam(network.parameters(), 3e-4, fused=True)
 
@@ -133,7 +133,25 @@ def _train_step(config: ConfigDict) -> Iterator[Record]:
     yield from race("paper's train step, 8 x 128x128", contenders, config.benchmark.seconds)
 
 
+def _upscaling(size: str, budget: float) -> Iterator[Record]:
+    (small, reference), model = upscaling_pair(size), load("refsr")
+    rival, tensor = Rlfn().requires_grad_(False), _tensor(small / 255)
+    compiled = torch.compile(_channels_last(rival), options={"freezing": True})
+    calls: dict[str, Callable] = {
+        "gunet-jax, no reference": functools.partial(model, small),
+        "gunet-jax, one reference": functools.partial(model, small, [reference]),
+        "RLFN, PyTorch": _finished(_channels_last(rival), tensor),
+        "RLFN, torch.compile": _finished(torch.no_grad()(compiled), tensor),
+    }
+    if _DEVICE == "cpu":
+        calls["RLFN, ONNX Runtime"] = _onnx_runtime(rival, tensor)
+    yield from race(f"refsr, Python call, to {size}", calls, budget)
+
+
 def peers(config: ConfigDict) -> Iterator[Record]:
+    if config.task == "refsr":
+        yield from _upscaling(config.benchmark.peer_size, config.benchmark.seconds)
+        return
     yield from _paper_network(config.benchmark.peer_size, config.benchmark.seconds)
     yield from _shipped_model(config.benchmark.peer_size, config.benchmark.seconds)
     yield from _train_step(config)

@@ -17,15 +17,13 @@ from gunet_jax.media.files import write_bytes
 from gunet_jax.reports import plots
 from gunet_jax.reports.tables import Table, markdown, write_text
 
-# Each part is the function of its name in this module of the package.
+# For each task: a part is the function of its name in this module of the package.
+_COMMON = {"train": "steps", "peers": "peers", "commands": "commands"}
 _PARTS = {
-    "inference": "networks",
-    "train": "networks",
-    "figure": "networks",
-    "peers": "peers",
-    "filters": "peers",
-    "commands": "commands",
-    "video": "video",
+    "itmo": _COMMON
+    | {"inference": "networks", "figure": "networks", "filters": "peers", "video": "video"},
+    "refsr": _COMMON | {"inference": "upscaling"},
+    "spectral": {"inference": "networks"},
 }
 _COLUMNS = {
     "compile, s": ("compile_seconds", 1, 1),
@@ -68,7 +66,7 @@ def _figure_10(records: list[Record]) -> bytes:
 def run_benchmark(config: ConfigDict, workdir: Path) -> str:
     """Writes into `workdir`/benchmark after every part; returns the table as Markdown."""
     parts = config.benchmark.parts.split(",")
-    known = ["inference"] if config.task == "spectral" else list(_PARTS)
+    known = _PARTS[config.task]
     if unknown := set(parts) - set(known):
         raise InputError(f"benchmark.parts takes {', '.join(known)}, not {', '.join(unknown)}")
     hardware = (
@@ -81,7 +79,7 @@ def run_benchmark(config: ConfigDict, workdir: Path) -> str:
     records: list[Record] = []
     for part in parts:
         try:
-            module = importlib.import_module(f"gunet_jax.bench.{_PARTS[part]}")
+            module = importlib.import_module(f"gunet_jax.bench.{known[part]}")
         except ModuleNotFoundError as error:
             logging.warning(
                 "Skipping %s, which needs %s; see docs/performance.md.", part, error.name

@@ -3,10 +3,16 @@
 import argparse
 import threading
 from pathlib import Path
-from typing import NamedTuple
 
 from gunet_jax.errors import InputError
-from gunet_jax.inference.batch import Destinations, list_inputs, output_file, run_batch
+from gunet_jax.inference.batch import (
+    Destinations,
+    Job,
+    check_picture_name,
+    list_inputs,
+    output_file,
+    run_batch,
+)
 from gunet_jax.itmo.display import SDR_WHITE_NITS
 from gunet_jax.itmo.outputs import write_expanded, write_expanded_video, write_preview
 from gunet_jax.media.formats import (
@@ -16,15 +22,9 @@ from gunet_jax.media.formats import (
     VIDEO_SUFFIXES,
 )
 from gunet_jax.media.photo import read_photo
-from gunet_jax.zoo.loading import load
+from gunet_jax.zoo.loading import load_expander
 
 _FORMAT_OF_SUFFIX = {s: name for name, suffixes in OUTPUT_SUFFIXES.items() for s in suffixes}
-
-
-class _Job(NamedTuple):
-    source: Path
-    target: Path
-    preview: Path | None
 
 
 def _is_video(path: Path) -> bool:
@@ -39,23 +39,18 @@ def run(args: argparse.Namespace) -> int:
     file = output_file(args.inputs, args.output, suffixes)
     if file and args.format not in (None, _FORMAT_OF_SUFFIX.get(file.suffix.lower())):
         raise InputError(f"--format {args.format} contradicts the extension of {file}")
-    if args.preview and (
-        len(sources) > 1 or Path(args.preview).suffix.lower() not in PHOTO_SUFFIXES
-    ):
-        raise InputError("a --preview name must be a picture's, such as x.png, and takes one input")
+    check_picture_name("--preview", args.preview, sources)
     destinations = Destinations(sources, overwrite=args.overwrite)
 
-    def prepare(source: Path) -> _Job:
+    def prepare(source: Path) -> Job:
         suffix = ".mp4" if _is_video(source) else OUTPUT_SUFFIXES[args.format or "exr"][0]
-        target = destinations.claim(source, file or Path(args.output, source.stem + suffix))
-        if args.preview is None or _is_video(source):
-            return _Job(source, target, None)
-        preview = Path(args.preview or target.with_suffix(".preview.png"))
-        return _Job(source, target, destinations.claim(source, preview))
+        target = file or Path(args.output, source.stem + suffix)
+        preview = None if _is_video(source) else args.preview
+        return destinations.job(source, target, preview, ".preview.png")
 
-    model = load(args.model)
+    model = load_expander(args.model)
 
-    def work(job: _Job, cancelled: threading.Event) -> None:
+    def work(job: Job, cancelled: threading.Event) -> None:
         if _is_video(job.source):
             write_expanded_video(job.source, job.target, model, args.peak_nits, cancelled)
             return
@@ -65,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         light_of = model.tiles(photo.pixels)
         file_format = _FORMAT_OF_SUFFIX[job.target.suffix.lower()]
         write_expanded(job.target, file_format, photo, light_of, peak_nits=args.peak_nits)
-        if job.preview:
-            write_preview(job.preview, photo, light_of)
+        if job.picture:
+            write_preview(job.picture, photo, light_of)
 
     return run_batch(sources, prepare, work)

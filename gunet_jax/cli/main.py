@@ -24,7 +24,9 @@ def _add_files(parser: argparse.ArgumentParser) -> None:
 
 
 def create_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="gunet", description="Turns ordinary photos into HDR.")
+    parser = argparse.ArgumentParser(
+        prog="gunet", description="Turns ordinary photos into HDR, and enlarges small ones."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
 
     expand = commands.add_parser("expand", help="expand photos or videos to HDR")
@@ -56,6 +58,30 @@ def create_parser() -> argparse.ArgumentParser:
         help="also write exposures side by side, by default to <stem>.preview.png",
     )
 
+    upscale = commands.add_parser("upscale", help="enlarge photos by 4, helped by sharp ones")
+    _add_files(upscale)
+    upscale.add_argument(
+        "--ref",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="IMAGE",
+        help="a sharp photo of the same subject, or a folder of them; may be repeated",
+    )
+    upscale.add_argument(
+        "--model",
+        default="refsr",
+        metavar="NAME_OR_WORKDIR",
+        help="refsr (the default), bicubic, a workdir or a weights file",
+    )
+    upscale.add_argument(
+        "--usage",
+        nargs="?",
+        const="",
+        metavar="PICTURE",
+        help="also show where a reference was used, by default in <stem>.usage.png",
+    )
+
     score = commands.add_parser("score", help="compare an HDR image with the truth")
     score.add_argument("prediction", type=Path)
     score.add_argument("truth", type=Path)
@@ -69,6 +95,14 @@ def create_parser() -> argparse.ArgumentParser:
     score.add_argument("--json", action="store_true", help="print one JSON object")
 
     _add_files(commands.add_parser("spectrum", help="draw images' Fourier spectra"))
+
+    export = commands.add_parser("export", help="write a model that expands to HDR as ONNX")
+    export.add_argument("--model", default="itmo", metavar="NAME_OR_WORKDIR", help="default: itmo")
+    export.add_argument(
+        "--size", metavar="WxH", help="without it, itmo takes any size and itmo-paper 1920x1080"
+    )
+    export.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.onnx")
+    export.add_argument("--overwrite", action="store_true", help="replace an existing file")
     return parser
 
 

@@ -4,7 +4,7 @@ import argparse
 import threading
 from pathlib import Path
 
-from gunet_jax.inference.batch import Destinations, list_inputs, output_file, run_batch
+from gunet_jax.inference.batch import Destinations, Job, list_inputs, output_file, run_batch
 from gunet_jax.media.files import blaming
 from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES, hdr_format
 from gunet_jax.media.hdr import read_hdr
@@ -13,8 +13,8 @@ from gunet_jax.metrics.spectral import SMALLEST_SIDE, checkerboard_score
 from gunet_jax.reports.pictures import spectrum_picture
 
 
-def _draw(job: tuple[Path, Path], cancelled: threading.Event) -> None:
-    source, target = job
+def _draw(job: Job, cancelled: threading.Event) -> None:
+    source, target, _ = job
     with blaming(source):
         image = read_hdr(source) if hdr_format(source) else read_photo(source).pixels
     write_picture(target, spectrum_picture(image))
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     file = output_file(args.inputs, args.output, (".png", ".jpg", ".jpeg"))
     destinations = Destinations(sources, overwrite=args.overwrite)
 
-    def prepare(source: Path) -> tuple[Path, Path]:
-        return source, destinations.claim(source, file or Path(args.output, f"{source.stem}.png"))
+    def prepare(source: Path) -> Job:
+        return destinations.job(source, file or Path(args.output, f"{source.stem}.png"))
 
     return run_batch(sources, prepare, _draw)

@@ -6,17 +6,23 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import blaming, find_files
-
-Job = TypeVar("Job")
+from gunet_jax.media.formats import PHOTO_SUFFIXES
 
 # One file is read or written while another is computed; more would only take memory.
 _FILES_AT_ONCE = 3
+
+
+class Job(NamedTuple):
+    source: Path
+    target: Path
+    picture: Path | None = None
+    """A second result, that shows something about the first."""
 
 
 def list_inputs(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
@@ -53,7 +59,7 @@ class Destinations:
         status = path.stat()
         return status.st_dev, status.st_ino
 
-    def claim(self, source: Path, target: Path) -> Path:
+    def _claim(self, source: Path, target: Path) -> Path:
         key = os.path.realpath(target).casefold()
         if key in self._claimed:
             raise InputError(f"{source}: {target} is already the result of {self._claimed[key]}")
@@ -65,8 +71,20 @@ class Destinations:
         self._claimed[key] = source
         return target
 
+    def job(self, source: Path, target: Path, picture: str | None = None, suffix: str = "") -> Job:
+        """An empty name for the picture stands for the target's with `suffix`."""
+        target = self._claim(source, target)
+        if picture is None:
+            return Job(source, target)
+        return Job(source, target, self._claim(source, Path(picture or target.with_suffix(suffix))))
 
-def report(error: InputError) -> None:
+
+def check_picture_name(flag: str, name: str | None, sources: Sequence[Path]) -> None:
+    if name and (len(sources) > 1 or Path(name).suffix.lower() not in PHOTO_SUFFIXES):
+        raise InputError(f"a {flag} name must be a picture's, such as x.png, and takes one input")
+
+
+def report(error: InputError | str) -> None:
     tqdm.write(f"gunet: {' '.join(str(error).splitlines())}", file=sys.stderr)
 
 

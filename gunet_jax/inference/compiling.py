@@ -7,17 +7,23 @@ from typing import Any
 import jax
 import platformdirs
 
+# These passes hand convolutions to YNNPACK, which at some image widths is five times slower than
+# XLA's own. A release that lacks them ignores their names.
+OWN_CONVOLUTIONS = {"xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter"}
+
 
 def jit_network(function: Callable) -> Any:
-    """`jax.jit` for a network at full size."""
-    options = {
-        # They hand convolutions to YNNPACK, which at some image widths is five times slower
-        # than XLA's own. A release that lacks these passes ignores their names.
-        "xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter",
-        # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
-        "xla_cpu_enable_fast_min_max": True,
-    }
-    return jax.jit(function, compiler_options=options)
+    """`jax.jit` for a network at full size, whose last argument is an image."""
+    # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
+    options = {**OWN_CONVOLUTIONS, "xla_cpu_enable_fast_min_max": True}
+    compiled = jax.jit(function, compiler_options=options)
+
+    def call(*arguments: Any) -> Any:
+        # Only the outermost jit may have options.
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments[-1]))
+        return (function if is_traced else compiled)(*arguments)
+
+    return call
 
 
 def keep_compilations() -> None:

@@ -49,4 +49,4 @@ def sample_grid(image: np.ndarray, side: int, *, roll: int = 0) -> np.ndarray:
     Unlike a resized copy they keep the image's histogram, and clipped values stay clipped.
     """
     rows, columns = ((2 * np.arange(side) + 1) * size // (2 * side) for size in image.shape[:2])
-    return image[rows].take(columns + roll, axis=1, mode="wrap")
+    return image[rows].take((columns + roll) % image.shape[1], axis=1, mode="clip")

@@ -18,7 +18,8 @@ from gunet_jax.itmo.views import Pool, pack
 from gunet_jax.media.files import find_files, fingerprint
 from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES
 from gunet_jax.media.hdr import read_hdr
-from gunet_jax.media.photo import read_photo
+from gunet_jax.media.photo import read_8_bits
+from gunet_jax.training.pools import Rotation
 
 _MOST_VALIDATION_SCENES = 32
 
@@ -81,15 +82,13 @@ def _as_half(light: np.ndarray) -> np.ndarray:
 
 
 def _read_as_scene(path: Path) -> np.ndarray:
-    photo = read_photo(path).pixels
-    photo = photo if photo.dtype == np.uint8 else (photo >> 8).astype(np.uint8)
-    return scene_from_photo(photo, _hash(path.name))
+    return scene_from_photo(read_8_bits(path), _hash(path.name))
 
 
 class Dataset:
     """The scenes that `config.data` names. At most `pool_images` of them are read at a time."""
 
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(self, config: ConfigDict, shares: int = 1) -> None:
         self._config = config
         files = []
         if config.train_dir:
@@ -116,7 +115,8 @@ class Dataset:
                 Scene(path.name, functools.partial(_read_as_scene, path), odds) for path in photos
             ]
         self.fingerprint = fingerprint(files)
-        self.fits_one_pool = len(self.training) <= config.pool_images
+        self._rotation = Rotation(self.training, config.pool_images, shares)
+        self.fits_one_pool = self._rotation.fits_one_pool
 
     def _pack(self, scenes: Sequence[Scene], capacity: int = 0) -> Pool:
         def read(scene: Scene) -> np.ndarray:
@@ -128,13 +128,8 @@ class Dataset:
         return pack(images, [scene.odds for scene in scenes], capacity)
 
     def training_pool(self, index: int) -> Pool:
-        """Successive pools go round one fixed shuffle of the scenes."""
-        if self.fits_one_pool:
-            return self._pack(self.training)
-        count = self._config.pool_images
-        order = np.random.default_rng(0).permutation(len(self.training))
-        chosen = order.take(range(index * count, (index + 1) * count), mode="wrap")
-        return self._pack([self.training[i] for i in chosen], count * self._config.longest_side**2)
+        capacity = 0 if self.fits_one_pool else self._rotation.size * self._config.longest_side**2
+        return self._pack(self._rotation.pool(index), capacity)
 
     def validation_pool(self) -> Pool:
         return self._pack(self.validation)

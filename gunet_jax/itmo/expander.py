@@ -14,12 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gunet_jax.errors import InputError
+from gunet_jax.inference.arrays import as_photo, count_params
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
 from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
-from gunet_jax.ops.resize import bilinear_matrix, transform_planes
+from gunet_jax.ops.resize import bilinear_rows, transform_planes
 
 _GAIN_SAMPLES = 192
 
@@ -31,35 +31,19 @@ class Plan(NamedTuple):
     """Whatever the expander renders from."""
 
 
-def as_photo(photo: ArrayLike) -> np.ndarray:
-    """Checks a caller's array, and returns it as (H, W, 3) uint8, uint16 or float32."""
-    photo = np.asarray(photo)
-    if photo.ndim == 2 or photo.shape[2:] == (1,):
-        photo = np.atleast_3d(photo).repeat(3, axis=2)
-    if photo.shape[2:] != (3,) or not photo.size:
-        raise InputError(f"a photo must be HxWx3 or HxW, got shape {photo.shape}")
-    if photo.dtype.kind == "u" and photo.dtype.itemsize <= 2:
-        return photo.astype(photo.dtype.newbyteorder("="), copy=False)
-    if not jnp.issubdtype(photo.dtype, jnp.floating):
-        raise InputError(f"a photo must be uint8, uint16 or float, got {photo.dtype}")
-    # Resampling overshoots a little; 0-255 values and HDR light overshoot a lot.
-    if not (photo.min() >= -0.25 and photo.max() <= 1.25):
-        raise InputError(f"a float photo must lie in [0, 1], got {photo.min()} to {photo.max()}")
-    return photo.astype(np.float32, copy=False)
-
-
-def _is_panorama(photo: np.ndarray) -> bool:
+def _is_panorama(photo: Any) -> Any:
     """2:1, with a left edge that continues the right as well as its own neighbours do."""
-    height, width = photo.shape[:2]
-    if width != 2 * height or height < 16:
-        return False
-    steps = np.abs(np.diff(photo[:, [-2, -1, 0, 1]].astype(np.float32), axis=1)).mean(axis=(0, 2))
-    return bool(steps[1] <= 2 * (steps[0] + steps[2]) + 0.01 * photo[:, 0].mean())
+    height, width = map(photo.__array_namespace__().asarray, photo.shape[:2])
+    edges = photo.take(np.arange(-2, 2) % width, axis=1, mode="clip").astype(np.float32)
+    steps = abs(edges[:, 1:] - edges[:, :-1]).mean(axis=(0, 2))
+    wraps = steps[1] <= 2 * (steps[0] + steps[2]) + 0.01 * edges[:, 2].mean()
+    return (width == 2 * height) & (height >= 16) & wraps
 
 
 @jax.jit
-def _cross_fade(a: jax.Array, b: jax.Array, share_of_b: jax.Array) -> jax.Array:
-    return a + share_of_b[None, :, None] * (b - a)
+def _cross_fade(a: jax.Array, b: jax.Array, columns: jax.Array, width: int) -> jax.Array:
+    """`b` at the image's sides, and `a` in its middle."""
+    return a + jnp.cos(jnp.pi * (columns[None, :, None] + 0.5) / width) ** 2 * (b - a)
 
 
 class Expander(abc.ABC):
@@ -71,6 +55,8 @@ class Expander(abc.ABC):
     num_params: int = 0
     training: str = "none"
     """How much training went into it, in words."""
+    traces_any_size = False
+    """Whether `traced` takes a photo whose height and width are symbols."""
 
     @abc.abstractmethod
     def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
@@ -83,24 +69,36 @@ class Expander(abc.ABC):
     def tiles(self, photo: np.ndarray) -> TileFunction:
         """Gives the light of any tile of a checked photo."""
         direct = self.renderer(self.plan(photo), photo.shape)
-        if not _is_panorama(photo):
-            return direct
-        # A second plan has its border on the opposite side; each fades out towards its own.
+        return self._without_seam(photo, direct) if _is_panorama(photo) else direct
+
+    def traced(self, photo: Any) -> jax.Array:
+        """What a call returns, as one tile of a traced photo, for export."""
+        height, width = photo.shape[:2]
+        arange = jnp.arange if self.traces_any_size else np.arange
+        whole: tuple[Any, Any, Any] = (photo, arange(height), arange(width))
+        direct = self.renderer(self.plan(photo), photo.shape)
+        if isinstance(width, int) and width != 2 * height:
+            return direct(*whole)
+        return jax.lax.cond(
+            _is_panorama(photo),
+            lambda: self._without_seam(photo, direct)(*whole),
+            lambda: direct(*whole),
+        )
+
+    def _without_seam(self, photo: np.ndarray, direct: TileFunction) -> TileFunction:
+        """A second plan has its border on the opposite side; each fades out towards its own."""
         width = photo.shape[1]
         turned = self.renderer(self.plan(photo, width // 2), photo.shape)
         return lambda tile, rows, columns: _cross_fade(
             direct(tile, rows, columns),
-            turned(tile, rows, (columns + width // 2) % width),
-            np.cos(np.pi * (columns + 0.5) / width).astype(np.float32) ** 2,
+            turned(tile, rows, columns - width // 2 + width * (columns < width // 2)),
+            columns,
+            width,
         )
 
     def __call__(self, photo: ArrayLike) -> np.ndarray:
         photo = as_photo(photo)
         return map_tiles(self.tiles(photo), photo)
-
-
-def count_params(variables: Mapping[str, Any]) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
 
 
 @jax.jit
@@ -115,14 +113,18 @@ class WholeImageExpander(Expander):
         self._method, self.num_params = method, num_params
 
     def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
-        photo = np.roll(photo, -roll, axis=1) if roll else photo
-        light = np.asarray(self._method(photo), np.float32)
-        peak = np.unravel_index(photo.argmax(), photo.shape)[:2]
-        samples = (np.vstack([*sample_grid(x, _GAIN_SAMPLES), x[peak]]) for x in (photo, light))
+        xp: Any = photo.__array_namespace__()  # NumPy, which compiles nothing, unless it is traced.
+        photo = xp.roll(photo, -roll, axis=1) if roll else photo
+        light = xp.asarray(self._method(photo), np.float32)
+        peak = xp.unravel_index(photo.argmax(), photo.shape)[:2]
+        samples = (
+            xp.vstack([sample_grid(x, _GAIN_SAMPLES).reshape(-1, 3), x[peak]])
+            for x in (photo, light)
+        )
         return Plan(_gain_of_samples(*samples), light)
 
     def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
-        gain = np.asarray(plan.gain)
+        gain = plan.content.__array_namespace__().asarray(plan.gain)
 
         def light(tile: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Any:
             band = plan.content[rows[0] : rows[-1] + 1].take(columns, axis=1)
@@ -131,13 +133,13 @@ class WholeImageExpander(Expander):
         return light
 
 
-_matrix = functools.lru_cache(maxsize=4)(bilinear_matrix)
-
-
 @jax.jit
-def _render_tile(plan: Plan, tile: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+def _render_tile(
+    plan: Plan, size: tuple[int, int], tile: jax.Array, rows: jax.Array, columns: jax.Array
+) -> jax.Array:
     curve, maps = plan.content
-    return plan.gain * render(to_unit_range(tile), curve, transform_planes(maps, rows, columns))
+    down, across = map(bilinear_rows, maps.shape[1:], size, (rows, columns))
+    return plan.gain * render(to_unit_range(tile), curve, transform_planes(maps, down, across))
 
 
 class RecipeExpander(Expander):
@@ -148,11 +150,13 @@ class RecipeExpander(Expander):
         cell: samples along each side of a cell.
     """
 
+    traces_any_size = True
+
     def __init__(
         self, network: RecipeNet, variables: Mapping[str, Any], *, cells: int = 96, cell: int = 6
     ) -> None:
         self.num_params = count_params(variables)
-        self._variables, self._cells, self._side = jax.device_put(variables), cells, cells * cell
+        self._variables, self._side = jax.device_put(variables), cells * cell
 
         @jax.jit
         def plan(variables: Mapping[str, Any], samples: jax.Array, peak: jax.Array) -> Plan:
@@ -173,5 +177,4 @@ class RecipeExpander(Expander):
         return self._plan(self._variables, sample_grid(photo, self._side, roll=roll), photo.max())
 
     def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
-        down, across = (_matrix(self._cells, size) for size in shape[:2])
-        return lambda tile, rows, columns: _render_tile(plan, tile, down[rows], across[columns])
+        return functools.partial(_render_tile, plan, shape[:2])

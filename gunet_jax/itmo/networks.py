@@ -1,6 +1,7 @@
 """The networks that a config's `model.name` can choose. Each maps photos to relative light."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from flax.core import freeze
 
 from gunet_jax.errors import InputError
+from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.strips import apply_in_strips, runs_in_strips
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.models.colornet import ColorNet
@@ -45,6 +47,12 @@ def infer(network: nn.Module, variables: Mapping[str, Any], photo: jax.Array) ->
         variables = {name: collection["body"] for name, collection in variables.items()}
         return apply_in_strips(body, variables, photo, before=_centre, after=_to_light)
     return network.apply(variables, to_unit_range(photo)[None])[0]
+
+
+def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any], jax.Array]:
+    """`infer`, compiled for each size of photo."""
+    compiled = jit_network(functools.partial(infer, network))
+    return functools.partial(compiled, jax.device_put(variables))
 
 
 _WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}

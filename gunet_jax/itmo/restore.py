@@ -1,6 +1,5 @@
 """From saved weights to an expander."""
 
-import functools
 from pathlib import Path
 
 import flax.linen as nn
@@ -8,9 +7,10 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.compiling import jit_network
-from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander, count_params
-from gunet_jax.itmo.networks import create_network, infer
+from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander
+from gunet_jax.itmo.networks import create_network, predictor
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.media.files import blaming
 from gunet_jax.models.expandnet import ExpandNet
@@ -18,24 +18,17 @@ from gunet_jax.ops.color import stretch, to_unit_range
 from gunet_jax.training.task import Variables
 from gunet_jax.training.weights import Weights
 
-_BRIEF_STEPS = 5000
-
 
 def expander_for(weights: Weights) -> Expander:
-    config = weights.config
-    expander = wrap_network(create_network(config["model"]), weights.variables)
-    steps, crop = config["steps"], config["data"]["crop"]
-    expander.training = f"{steps:,} steps of {config['batch_size']} x {crop}x{crop}"
-    if steps < _BRIEF_STEPS:
-        expander.training += " (brief)" if steps else " (untrained)"
+    expander = wrap_network(create_network(weights.config["model"]), weights.variables)
+    expander.training = weights.budget
     return expander
 
 
 def wrap_network(network: nn.Module, variables: Variables) -> Expander:
     if isinstance(network, RecipeNet):
         return RecipeExpander(network, variables)
-    variables, predict = jax.device_put(variables), jit_network(functools.partial(infer, network))
-    return WholeImageExpander(lambda photo: predict(variables, photo), count_params(variables))
+    return WholeImageExpander(predictor(network, variables), count_params(variables))
 
 
 def read_expandnet(path: Path) -> Variables:

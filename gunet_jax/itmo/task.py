@@ -20,6 +20,7 @@ from gunet_jax.itmo.tone_mappers import random_tone_map
 from gunet_jax.itmo.views import Pool, random_view
 from gunet_jax.ops.color import luminance, stretch, to_unit_range
 from gunet_jax.ops.exposures import exposure_strip
+from gunet_jax.training.hosts import share_count
 from gunet_jax.training.step import compute_dtype
 from gunet_jax.training.task import Example, Validation, Variables
 
@@ -42,7 +43,7 @@ class ItmoTask:
             raise InputError(f"data.crop must be a multiple of 16 for JPEG, got {data.crop}")
         self._loss, self._scale_target = _LOSSES[config.loss]
         self._report = config.report
-        self._dataset = Dataset(data)
+        self._dataset = Dataset(data, share_count(config))
         self.model = create_network(config.model.to_dict(), compute_dtype(config.precision))
         self.fingerprint = self._dataset.fingerprint
         self.steps_per_pool = None if self._dataset.fits_one_pool else data.steps_per_pool

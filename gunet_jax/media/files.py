@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -52,6 +53,15 @@ def check_size(width: int, height: int) -> None:
         raise InputError(f"{width}x{height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
     if min(width, height) < 1:
         raise InputError(f"a {width}x{height} image has no pixels")
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """Returns the (width, height) that "WxH" names."""
+    if not (found := re.fullmatch(r"\s*(\d+)[xX](\d+)\s*", text)):
+        raise InputError(f"a size must look like 1920x1080, got {text!r}")
+    width, height = map(int, found.groups())
+    check_size(width, height)
+    return width, height
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff"),
     *(".webp", ".bmp", ".avif", ".heic", ".heif"),
 )
+SAVED_PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".m4v", ".webm", ".avi", ".mts")
 
 OUTPUT_SUFFIXES = {

@@ -16,10 +16,13 @@ from gunet_jax.media import profiles
 from gunet_jax.media.files import MAX_PIXELS, blaming, check_size, write_bytes
 from gunet_jax.media.formats import hdr_format
 from gunet_jax.media.jpeg import Jpeg, parse_jpeg
+from gunet_jax.ops.depth import with_depth
 
 pi_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+GAIN_MAP = "it has a gain map"
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "AVIF", "HEIF", "GIF")
 _GAIN_MAP = re.compile(
@@ -76,7 +79,7 @@ def _colour_tags(image: Image.Image, jpeg: Jpeg | None, data: bytes) -> tuple[in
     primaries_code, transfer = (found[1][0], found[2][0]) if found else (0, 0)
     if transfer in profiles.HDR_TRANSFERS:
         return 0, profiles.HDR_TRANSFERS[transfer]
-    return primaries_code, "it has a gain map" if _GAIN_MAP.search(metadata) else None
+    return primaries_code, GAIN_MAP if _GAIN_MAP.search(metadata) else None
 
 
 def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray | None:
@@ -168,6 +171,11 @@ def read_photo(path: Path) -> Photo:
         if hdr_format(path):
             raise InputError("is already HDR")
         return _decode(path.read_bytes())
+
+
+def read_8_bits(path: Path) -> np.ndarray:
+    """Just the pixels, as (H, W, 3) uint8."""
+    return with_depth(read_photo(path).pixels, np.uint8)
 
 
 def encode_jpeg(picture: np.ndarray, **options: Any) -> bytes:

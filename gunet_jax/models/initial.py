@@ -1,5 +1,6 @@
 """Random variables for a network that will not be trained, without compiling its `init`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 
 
-def random_variables(network: nn.Module, seed: int = 0) -> Any:
+def random_variables(network: nn.Module, seed: int = 0, inputs: Sequence[Any] = ()) -> Any:
     """Normal kernels of variance 1 / fan-in, which SELU assumes; no bias; neutral BatchNorm."""
     rng = np.random.default_rng(seed)
 
@@ -16,5 +17,6 @@ def random_variables(network: nn.Module, seed: int = 0) -> Any:
             return rng.standard_normal(leaf.shape, np.float32) * (leaf.shape[-1] / leaf.size) ** 0.5
         return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
 
-    shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))
+    inputs = inputs or [np.zeros((1, 32, 32, 3), np.float32)]
+    shapes = jax.eval_shape(network.init, jax.random.key(0), *inputs)
     return jax.device_put(jax.tree.map_with_path(draw, shapes))

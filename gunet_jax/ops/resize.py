@@ -1,5 +1,7 @@
 """Resampling with half-pixel centres and no antialiasing."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,10 +9,10 @@ from jax import lax
 from jax.typing import ArrayLike
 
 
-def source_positions(source_size: int, size: int) -> np.ndarray:
-    """Where the centres of `size` pixels fall on an axis of `source_size` pixels."""
-    positions = (np.arange(size) + 0.5) * source_size / size - 0.5
-    return np.clip(positions, 0, source_size - 1)
+def source_positions(source_size: int, size: int, pixels: Any = None) -> Any:
+    """Where the centres of `size` pixels, or some of them, fall on an axis of `source_size`."""
+    pixels = np.arange(size) if pixels is None else pixels
+    return ((pixels + 0.5) * source_size / size - 0.5).clip(0, source_size - 1)
 
 
 def interpolate(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> jax.Array:
@@ -44,10 +46,10 @@ def resize_bilinear(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
     return x
 
 
-def bilinear_matrix(source_size: int, size: int) -> np.ndarray:
-    """The (size, source_size) matrix that resizes one axis."""
-    distances = source_positions(source_size, size)[:, None] - np.arange(source_size)
-    return np.maximum(1 - np.abs(distances), 0).astype(np.float32)
+def bilinear_rows(source_size: int, size: int, pixels: Any = None) -> Any:
+    """The (size, source_size) matrix that resizes one axis, or its rows for some `pixels`."""
+    distances = source_positions(source_size, size, pixels)[:, None] - np.arange(source_size)[None]
+    return (1 - abs(distances)).clip(0).astype(np.float32)
 
 
 def transform_planes(planes: jax.Array, rows: ArrayLike, columns: ArrayLike) -> jax.Array:
@@ -58,7 +60,7 @@ def transform_planes(planes: jax.Array, rows: ArrayLike, columns: ArrayLike) -> 
 
 def resize_planes(planes: jax.Array, size: tuple[int, ...]) -> jax.Array:
     """`resize_bilinear` for small (..., h, w) planes, where two products are fastest."""
-    return transform_planes(planes, *map(bilinear_matrix, planes.shape[-2:], size))
+    return transform_planes(planes, *map(bilinear_rows, planes.shape[-2:], size))
 
 
 def double_nearest(x: jax.Array) -> jax.Array:
@@ -72,8 +74,15 @@ def cell_means(x: jax.Array, cell: int) -> jax.Array:
     return lax.reduce_window(x, 0.0, lax.add, window, window, "VALID") / cell**2
 
 
-def depth_to_space(x: jax.Array) -> jax.Array:
-    """Spreads (..., H, W, 4C) over (..., 2H, 2W, C)."""
+def depth_to_space(x: jax.Array, factor: int = 2) -> jax.Array:
+    """Spreads (..., H, W, f f C) over (..., f H, f W, C)."""
     *batch, height, width, _ = x.shape
-    blocks = x.reshape(*batch, height, width, 2, 2, -1)
-    return blocks.swapaxes(-4, -3).reshape(*batch, 2 * height, 2 * width, -1)
+    blocks = x.reshape(*batch, height, width, factor, factor, -1)
+    return blocks.swapaxes(-4, -3).reshape(*batch, factor * height, factor * width, -1)
+
+
+def space_to_depth(x: jax.Array, factor: int) -> jax.Array:
+    """Undoes `depth_to_space`."""
+    *batch, height, width, _ = x.shape
+    blocks = x.reshape(*batch, height // factor, factor, width // factor, factor, -1)
+    return blocks.swapaxes(-4, -3).reshape(*batch, height // factor, width // factor, -1)

@@ -17,7 +17,7 @@ from gunet_jax.reports.pictures import spectrum_exposure, spectrum_picture
 from gunet_jax.reports.plots import picture_grid
 from gunet_jax.reports.tables import Table, markdown, write_text
 from gunet_jax.spectral.networks import PARTS, random_networks
-from gunet_jax.zoo.loading import SAMPLE_PHOTOS, load_all
+from gunet_jax.zoo.loading import SAMPLE_PHOTOS, load_all, load_expander
 
 _HIGH, _LOW = 2, -1
 _ZOOM = 48
@@ -106,7 +106,7 @@ def _score_table(
 def run_spectral(config: ConfigDict, workdir: Path) -> str:
     """Writes the figures and results.md; returns the Markdown."""
     photos = _read_crops(config.data)
-    models = load_all(config.trained.split(","))
+    models = load_all(config.trained.split(","), load_expander)
     networks = {name: random_networks(name, config.features, config.seeds) for name in PARTS}
     figures = _untrained_figures(networks, photos)
     tables = [_score_table("Random weights", networks, photos)]

@@ -16,8 +16,8 @@ from gunet_jax.media.files import blaming
 from gunet_jax.training.step import State
 from gunet_jax.training.weights import Weights, describe, read_description
 
-# Fields that do not change what a step computes. Data is compared by fingerprint, not by path.
-_FREE_FIELDS = ("steps", "report", "eval", "benchmark", "data.test_dir")
+# Fields that a run may change as it resumes. Data is compared by fingerprint, not by path.
+_FREE_FIELDS = ("steps", "shares", "report", "eval", "benchmark", "data.test_dir")
 _DATA_PATHS = ("data.train_dir", "data.photo_dir")
 _KEPT = 2
 

@@ -9,17 +9,26 @@ from absl import logging
 from tqdm import tqdm
 
 from gunet_jax.media.photo import write_picture
+from gunet_jax.training.hosts import is_first_host
 from gunet_jax.training.task import Validation
 
 
 class Logs:
-    """Use it in a `with`, which flushes the events."""
+    """Use it in a `with`, which flushes the events. Only the first host shows or writes any."""
 
     def __init__(self, workdir: Path, first_step: int, last_step: int) -> None:
         self._workdir = workdir
         # Purging hides what a killed run logged after its last checkpoint.
-        self._writer = tensorboardX.SummaryWriter(str(workdir / "logs"), purge_step=first_step + 1)
-        self.bar = tqdm(initial=first_step, total=last_step, unit="step", mininterval=1)
+        self._writer = tensorboardX.SummaryWriter(
+            str(workdir / "logs"), purge_step=first_step + 1, write_to_disk=is_first_host()
+        )
+        self.bar = tqdm(
+            initial=first_step,
+            total=last_step,
+            unit="step",
+            mininterval=1,
+            disable=not is_first_host(),
+        )
 
     def __enter__(self) -> "Logs":
         return self

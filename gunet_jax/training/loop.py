@@ -1,6 +1,5 @@
 """The training loop: resumes, feeds, validates, saves, and stops safely."""
 
-import concurrent.futures
 import contextlib
 import signal
 import threading
@@ -12,12 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 from absl import logging
+from flax import traverse_util
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
 from gunet_jax.training.checkpoints import Checkpoints, check_same_run
+from gunet_jax.training.hosts import is_first_host, on_any_host, replicated
 from gunet_jax.training.logs import Logs
-from gunet_jax.training.step import State, create_train_step, initializer, replicated
+from gunet_jax.training.pools import pools_from
+from gunet_jax.training.step import State, create_train_step, initializer
 from gunet_jax.training.task import Task, Variables
 
 # Steps that the host may queue ahead of the device; a signal waits for no more than these.
@@ -43,22 +45,6 @@ def _deferred_signals() -> Iterator[list[int]]:
         signal.raise_signal(received[0])
 
 
-def _pools(task: Task, step: int) -> Iterator[Any]:
-    """The pool of each step from `step` on; the next is read while this one is in use."""
-    period = task.steps_per_pool
-    with concurrent.futures.ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(task.pool, step // period if period else 0)
-        while True:
-            pool = jax.device_put(upcoming.result(), replicated())
-            del upcoming
-            while not period:
-                yield pool
-            upcoming = reader.submit(task.pool, step // period + 1)
-            for _ in range(period - step % period):
-                step += 1
-                yield pool
-
-
 def _require_finite(tree: Any, what: str, step: int) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree))):
         raise InputError(
@@ -70,8 +56,10 @@ def _require_finite(tree: Any, what: str, step: int) -> None:
 def _started(state: State, variables: Variables | None) -> State:
     if variables is None:
         return state
-    if jax.tree.map(np.shape, variables) != jax.tree.map(np.shape, state["variables"]):
+    ours, given = (traverse_util.flatten_dict(dict(v)) for v in (state["variables"], variables))
+    if any(name not in ours or ours[name].shape != np.shape(given[name]) for name in given):
         raise InputError("the weights in init_from are those of another model than config.model")
+    variables = traverse_util.unflatten_dict(ours | given)
     # Two copies, since the train step consumes its state.
     copies = jax.device_put([jax.tree.map(np.array, variables) for _ in range(2)], replicated())
     return {**state, "variables": copies[0], "average": copies[1]}
@@ -83,7 +71,7 @@ def train(
     """Trains until `config.steps`, from the latest checkpoint in `workdir` if there is one.
 
     Args:
-        start_from: replaces the random variables of a new run.
+        start_from: replaces the random variables of a new run; all of them, or a part.
 
     Returns:
         The averaged variables, as host arrays.
@@ -92,19 +80,24 @@ def train(
     check_same_run(workdir, config, task.fingerprint)
     with Checkpoints(workdir, config, task.fingerprint) as checkpoints:
         step = checkpoints.latest_step or 0
-        pools = _pools(task, step)
+        pools = pools_from(task, config, step)
         pool = next(pools)
         create = initializer(task, config)
         state = checkpoints.restore(create.eval_shape(pool)) or _started(create(pool), start_from)
-        logging.info("Training on %s from step %d to %d.", jax.local_devices(), step, config.steps)
+        logging.info("Training on %s from step %d to %d.", jax.devices(), step, config.steps)
         train_step = create_train_step(task, config)
         with _deferred_signals() as signals, Logs(workdir, step, config.steps) as logs:
+
+            def validate() -> None:
+                if is_first_host():
+                    logs.validation(step, task.validate(jax.device_get(state["average"])))
+
             if step == 0:
                 checkpoints.save(state)
-                logs.validation(0, task.validate(jax.device_get(state["average"])))
+                validate()
             pending: list[dict[str, jax.Array]] = []
-            saved_at = time.monotonic()
-            while step < config.steps and not signals:
+            saved_at, stopping = time.monotonic(), False
+            while step < config.steps and not stopping:
                 state, measurements = train_step(state, pool)
                 step, pool = step + 1, next(pools)
                 pending.append(measurements)
@@ -112,20 +105,25 @@ def train(
                 if len(pending) > _QUEUED_STEPS:
                     _require_finite(pending[-1 - _QUEUED_STEPS], "loss", step - _QUEUED_STEPS)
                 validating = step == config.steps or step % report.validate_every == 0
-                saving = validating or time.monotonic() - saved_at > report.save_seconds
-                if saving or step % report.log_every == 0:
+                logging_now, due = step % report.log_every == 0, False
+                # Hosts must save and stop together, but asking each other takes time.
+                if logging_now or jax.process_count() == 1:
+                    overdue = time.monotonic() - saved_at > report.save_seconds
+                    due, stopping = on_any_host(overdue, bool(signals))
+                if validating or due or logging_now:
                     _require_finite(pending, "loss", step)
                     logs.training(step, jax.device_get(pending))
                     pending = []
-                if saving:
+                if validating or due:
                     _require_finite(state, "weights", step)
                     checkpoints.save(state)
                     saved_at = time.monotonic()
                 if validating:
-                    logs.validation(step, task.validate(jax.device_get(state["average"])))
+                    validate()
             _require_finite((pending, state), "loss", step)
             checkpoints.save(state)
             checkpoints.wait()
-            if signals:
+            if step < config.steps:
                 logging.info("Saved step %d; the same command resumes.", step)
+                signals += [] if signals else [signal.SIGTERM]  # It was sent to another host.
     return jax.device_get(state["average"])

@@ -1,4 +1,4 @@
-"""The training state, and the one jitted step that advances it on all local devices."""
+"""The training state, and the one jitted step that advances it on all devices."""
 
 import functools
 from collections.abc import Callable
@@ -6,17 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
+from gunet_jax.inference.compiling import OWN_CONVOLUTIONS
+from gunet_jax.training.hosts import BY_DEVICE, BY_HOST, mesh, own_shares, replicated, share_count
 from gunet_jax.training.optimizer import create_optimizer, learning_rate
 from gunet_jax.training.task import Example, Task
 
 State = dict[str, Any]
 """The "step", the model's "variables", their running "average", and the "optimizer"'s state."""
+Step = Callable[[State, Any], tuple[State, dict[str, jax.Array]]]
 
 
 def compute_dtype(precision: str) -> Any:
@@ -28,14 +29,9 @@ def compute_dtype(precision: str) -> Any:
     return jnp.dtype(precision)
 
 
-def replicated() -> NamedSharding:
-    """A copy on every local device."""
-    return NamedSharding(Mesh(np.array(jax.local_devices()), ("batch",)), PartitionSpec())
-
-
-def _create_state(task: Task, config: ConfigDict, pool: Any) -> State:
+def _create_state(task: Task, config: ConfigDict, pools: Any) -> State:
     key = jax.random.key(config.seed)
-    inputs = jax.eval_shape(task.example, key, pool)["inputs"]
+    inputs = jax.eval_shape(task.example, key, jax.tree.map(lambda x: x[0], pools))["inputs"]
     variables = task.model.init(key, *(jnp.zeros((1, *x.shape), x.dtype) for x in inputs))
     return {
         "step": jnp.zeros((), jnp.int32),
@@ -46,7 +42,7 @@ def _create_state(task: Task, config: ConfigDict, pool: Any) -> State:
 
 
 def initializer(task: Task, config: ConfigDict) -> Any:
-    """The jitted function from a pool to the first state."""
+    """The jitted function from the pools to the first state."""
     return jax.jit(
         functools.partial(_create_state, task, config),
         out_shardings=replicated(),
@@ -55,24 +51,29 @@ def initializer(task: Task, config: ConfigDict) -> Any:
     )
 
 
-def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pool: Any) -> Example:
-    """Each device draws its share. Keys go by example, so the device count changes nothing."""
-    mesh = replicated().mesh
-    if config.batch_size % mesh.size:
-        raise InputError(f"batch_size {config.batch_size} must divide among {mesh.size} devices")
+def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pools: Any) -> Example:
+    """Each device draws its part. Keys go by example, so the device count changes nothing."""
+    size, devices = config.batch_size, jax.device_count()
+    if size % devices:
+        raise InputError(f"batch_size {size} must divide among {devices} devices")
+    held = len(own_shares(config))
 
-    def draw(keys: jax.Array, pool: Any) -> Example:
-        example = functools.partial(task.example, pool=pool)
+    def draw(keys: jax.Array, shares: jax.Array, pools: Any) -> Example:
+        def example(key: jax.Array, share: jax.Array) -> Example:
+            # A traced index would copy the pool.
+            return task.example(key, jax.tree.map(lambda x: x[share if held > 1 else 0], pools))
+
         if jax.default_backend() == "cpu":
             # One at a time stays in the cache, and runs only the chosen branch of a switch.
-            return jax.lax.map(example, keys)
-        return jax.vmap(example)(keys)
+            return jax.lax.map(lambda pair: example(*pair), (keys, shares))
+        return jax.vmap(example)(keys, shares)
 
-    key = jax.random.fold_in(jax.random.key(config.seed), step)
-    split = PartitionSpec("batch")
-    return jax.shard_map(
-        draw, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split, check_vma=False
-    )(jax.random.split(key, config.batch_size), pool)
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), step), size)
+    shares = jnp.arange(size) * share_count(config) // size % held
+    specs = (BY_DEVICE, BY_DEVICE, BY_HOST)
+    return jax.shard_map(draw, mesh=mesh(), in_specs=specs, out_specs=BY_DEVICE, check_vma=False)(
+        keys, shares, pools
+    )
 
 
 def update(
@@ -107,10 +108,17 @@ def update(
     return state, measurements
 
 
-def create_train_step(task: Task, config: ConfigDict) -> Callable[[State, Any], tuple[State, dict]]:
-    """Returns step(state, pool), which consumes the state that it is given."""
+def jit_step(step: Callable) -> Step:
+    """The result consumes the state that it is given."""
+    return jax.jit(
+        step, donate_argnums=0, out_shardings=replicated(), compiler_options=OWN_CONVOLUTIONS
+    )
 
-    def train_step(state: State, pool: Any) -> tuple[State, dict[str, jax.Array]]:
-        return update(task, config, state, draw_batch(task, config, state["step"], pool))
 
-    return jax.jit(train_step, donate_argnums=0, out_shardings=replicated())
+def create_train_step(task: Task, config: ConfigDict) -> Step:
+    """Returns step(state, pools)."""
+
+    def train_step(state: State, pools: Any) -> tuple[State, dict[str, jax.Array]]:
+        return update(task, config, state, draw_batch(task, config, state["step"], pools))
+
+    return jit_step(train_step)

@@ -37,7 +37,10 @@ class Task(Protocol):
         """None if one pool holds all the data."""
 
     def pool(self, index: int) -> Any:
-        """A tree of host arrays, of the same shapes for every index. Runs in a thread."""
+        """A tree of host arrays, of the same shapes for every index. Runs in a thread.
+
+        Each host asks for other indices.
+        """
 
     def example(self, key: jax.Array, pool: Any) -> Example:
         """Draws one example under jit: a tuple "inputs", and whatever `loss` needs."""

@@ -16,11 +16,19 @@ from gunet_jax.media.files import blaming, write_bytes
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "gunet_jax"
+_BRIEF_STEPS = 5000
 
 
 class Weights(NamedTuple):
     config: dict[str, Any]
     variables: Mapping[str, Any]
+
+    @property
+    def budget(self) -> str:
+        """How much training went into them, in words."""
+        steps, crop = self.config["steps"], self.config["data"]["crop"]
+        remark = "" if steps >= _BRIEF_STEPS else " (brief)" if steps else " (untrained)"
+        return f"{steps:,} steps of {self.config['batch_size']} x {crop}x{crop}{remark}"
 
 
 def describe(config: Mapping[str, Any], **facts: str) -> dict[str, Any]:

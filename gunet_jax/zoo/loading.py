@@ -1,8 +1,9 @@
 """`gunet_jax.load`. Heavy imports wait until they are needed, since commands start here."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gunet_jax.errors import InputError
 from gunet_jax.itmo.expander import Expander, WholeImageExpander
@@ -10,20 +11,25 @@ from gunet_jax.itmo.operators import OPERATORS
 from gunet_jax.itmo.restore import expander_for, released_expandnet
 from gunet_jax.training.weights import Weights, read_weights
 
+if TYPE_CHECKING:
+    from gunet_jax.refsr.upscaler import Upscaler
+
+Source = str | os.PathLike
+
 SAMPLE_PHOTOS = Path(__file__).with_name("photos")
 SHIPPED = {
     name: Path(__file__).with_name("weights") / f"{name}.safetensors"
-    for name in ("itmo", "itmo-paper")
+    for name in ("itmo", "itmo-paper", "refsr")
 }
 
 
-def find_weights(source: str | os.PathLike) -> Weights:
+def find_weights(source: Source) -> Weights:
     """Reads a shipped model by name, a weights file, or a workdir's latest checkpoint."""
     path = SHIPPED.get(source, Path(source)) if isinstance(source, str) else Path(source)
     if path.expanduser().is_file():
         return read_weights(path.expanduser())
     if not path.expanduser().is_dir():
-        names = ", ".join([*SHIPPED, *OPERATORS])
+        names = ", ".join([*SHIPPED, *OPERATORS, "bicubic"])
         raise InputError(f"{source}: not a workdir, a weights file or one of {names}")
     from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint  # Orbax is slow.
 
@@ -32,30 +38,50 @@ def find_weights(source: str | os.PathLike) -> Weights:
     return read_checkpoint(checkpoint)
 
 
-def load(source: str | os.PathLike = "itmo") -> Expander:
-    """Returns a model that is called on a photo.
+def load(source: Source = "itmo") -> Any:
+    """Returns a model that is called on a photo: an `Expander` or an `Upscaler`.
 
     Args:
-        source: "itmo" or "itmo-paper"; an operator such as "srgb" or "kov"; a workdir; a weights
-            file; or an .npz of ExpandNet's released weights. Write a folder that shares a
-            model's name as "./itmo".
+        source: "itmo", "itmo-paper" or "refsr"; an operator such as "srgb", "kov" or "bicubic"; a
+            workdir; a weights file; or an .npz of ExpandNet's released weights. Write a folder
+            that shares a model's name as "./itmo".
     """
     if isinstance(source, str) and source.lower() in OPERATORS:
         return WholeImageExpander(OPERATORS[source.lower()])
+    if source == "bicubic":
+        from gunet_jax.refsr.upscaler import BicubicUpscaler
+
+        return BicubicUpscaler()
     if Path(source).suffix == ".npz":
         return released_expandnet(Path(source))
     weights = find_weights(source)
-    if (task := weights.config.get("task")) != "itmo":
-        raise InputError(f"{source}: holds a model for the unknown task {task!r}")
-    return expander_for(weights)
+    if (task := weights.config.get("task")) == "itmo":
+        return expander_for(weights)
+    if task == "refsr":
+        from gunet_jax.refsr.restore import upscaler_for
+
+        return upscaler_for(weights)
+    raise InputError(f"{source}: holds a model for the unknown task {task!r}")
 
 
-def load_all(sources: Iterable[str | Path]) -> dict[str, Expander]:
+def load_expander(source: Source) -> Expander:
+    if not isinstance(model := load(source), Expander):
+        raise InputError(f"{source}: is a model that upscales, not one that expands to HDR")
+    return model
+
+
+def load_upscaler(source: Source) -> "Upscaler":
+    if isinstance(model := load(source), Expander):
+        raise InputError(f"{source}: is a model that expands to HDR, not one that upscales")
+    return model
+
+
+def load_all(sources: Iterable[str | Path], load_one: Callable[[Source], Any]) -> dict[str, Any]:
     """Trained models and operators, by the names that tables give them."""
     sources = list(dict.fromkeys(s.strip() if isinstance(s, str) else s for s in sources if s))
     names = [Path(source).name for source in sources]
     models = {
-        name if name and names.count(name) == 1 else str(source): load(source)
+        name if name and names.count(name) == 1 else str(source): load_one(source)
         for name, source in zip(names, sources, strict=True)
     }
     for name, model in models.items():

@@ -1,0 +1,1 @@
+"""One file for each experiment. Installed as `gunet_jax.configs`."""

@@ -1,0 +1,47 @@
+"""The train step of any task."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from gunet_jax.bench.measure import Record, race, with_rates, working_memory
+from gunet_jax.training import step
+from gunet_jax.training.pools import pools_from
+from gunet_jax.zoo.experiments import create_task
+
+
+def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, Any]:
+    """Calls that take a step with and without making its batch; also the variables and a batch."""
+    config = ConfigDict({**config.to_dict(), "steps": 1})  # So that no next pool is read.
+    task = create_task(config)
+    pool = next(pools_from(task, config, 0))
+    state = step.initializer(task, config)(pool)
+    variables = jax.device_get(state["variables"])
+    batch = jax.jit(functools.partial(step.draw_batch, task, config))(state["step"], pool)
+
+    def advance(function: Callable, data: Any) -> Any:
+        nonlocal state
+        state, measurements = function(state, data)
+        return measurements
+
+    update = step.jit_step(functools.partial(step.update, task, config))
+    calls = {
+        "with input synthesis": functools.partial(
+            advance, step.create_train_step(task, config), pool
+        ),
+        "on a ready batch": functools.partial(advance, update, batch),
+    }
+    return dict(calls), variables, batch
+
+
+def train(config: ConfigDict) -> Iterator[Record]:
+    crop = config.data.crop
+    for precision in config.benchmark.precisions.split(","):
+        calls, _, _ = train_steps(ConfigDict({**config.to_dict(), "precision": precision}))
+        work = f"train step, {config.batch_size} x {crop}x{crop}, {precision}"
+        for record in race(work, calls, config.benchmark.seconds):
+            memory = working_memory(calls[record["implementation"]])
+            yield with_rates(record, config.batch_size, crop**2) | {"gigabytes": memory}

@@ -1,0 +1,32 @@
+"""Super-resolution from host array to host array. Sizes are the result's."""
+
+import functools
+from collections.abc import Iterator
+
+from ml_collections import ConfigDict
+
+from gunet_jax.bench.inputs import upscaling_pair
+from gunet_jax.bench.measure import Record, race, with_rates, working_memory
+from gunet_jax.models.initial import random_variables
+from gunet_jax.refsr.restore import create_network, wrap_network
+from gunet_jax.training.step import compute_dtype
+
+
+def inference(config: ConfigDict) -> Iterator[Record]:
+    """The config's network with random weights, which take the same time as trained ones."""
+    for precision in config.benchmark.precisions.split(","):
+        network = create_network(config.model.to_dict(), compute_dtype(precision))
+        small, reference = upscaling_pair("256x256")
+        extras = wrap_network(network, {"params": {}}).prepare(small, [reference]) or ()
+        inputs = [x[None] for x in (small, *extras)]
+        model = wrap_network(network, random_variables(network, inputs=inputs))
+        for size in config.benchmark.sizes.split(","):
+            small, reference = upscaling_pair(size)
+            name = f"{config.model.name}, {precision}"
+            calls = {
+                f"{name}, one reference": functools.partial(model, small, [reference]),
+                f"{name}, no reference": functools.partial(model, small),
+            }
+            for record in race(f"inference, {size}", calls, config.benchmark.seconds):
+                memory = working_memory(calls[record["implementation"]])
+                yield with_rates(record, 1, reference[..., 0].size) | {"gigabytes": memory}

@@ -1,0 +1,26 @@
+"""`gunet export`."""
+
+import argparse
+from pathlib import Path
+
+from gunet_jax.errors import InputError
+from gunet_jax.inference.batch import Destinations
+from gunet_jax.media.files import parse_size, write_bytes
+from gunet_jax.zoo.loading import load_expander
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.output.suffix.lower() != ".onnx":
+        raise InputError(f"-o {args.output} must end in .onnx")
+    size = parse_size(args.size) if args.size else None
+    source = Path(args.model)
+    job = Destinations([source], overwrite=args.overwrite).job(source, args.output)
+    model = load_expander(args.model)
+    if not model.num_params:
+        raise InputError(f"{args.model}: is a formula, and only networks are exported")
+    try:
+        from gunet_jax.zoo.export import to_onnx
+    except ModuleNotFoundError:
+        raise InputError("export needs `pip install 'gunet-jax[onnx]'`") from None
+    write_bytes(job.target, to_onnx(model, size))
+    return 0

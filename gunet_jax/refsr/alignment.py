@@ -1,0 +1,112 @@
+"""References redrawn from the small image's point of view, and merged into one picture."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gunet_jax.refsr import flow
+from gunet_jax.refsr.bicubic import SCALE
+from gunet_jax.refsr.keypoints import (
+    LEAST_ZOOM,
+    Keypoints,
+    Plane,
+    find_planes,
+    reference_keypoints,
+    small_keypoints,
+)
+
+# A reference is shrunk to this zoom before it is read, or its finest detail would alias.
+_MOST_ZOOM = 1.4
+_SHORTEST_SIDE = 16
+_LEAST_LIKENESS, _LEAST_LIKENESS_OF_A_GUESS = 0.15, 0.7
+LONGEST_SIDE = 32_000
+"""Of a large image or a reference, in `cv2.remap`."""
+
+
+class Aligned(NamedTuple):
+    warped: np.ndarray
+    """(4h, 4w, 3) uint8."""
+    shrunk: np.ndarray
+    """(h, w, 3) float: `warped`, degraded like the small image."""
+    covered: np.ndarray
+    """(h, w, 1) float: 1 where any reference reaches."""
+
+
+def _grey(photo: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY)
+
+
+def _stretch(width: float, height: float) -> np.ndarray:
+    """The homography of resizing by these factors."""
+    return np.array([[width, 0, (width - 1) / 2], [0, height, (height - 1) / 2], [0, 0, 1]])
+
+
+def _warps(
+    small: np.ndarray, keypoints: Keypoints, reference: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The reference along each plane that it shares, with that warp's weight at each pixel."""
+    height, width = reference.shape[:2]
+    planes = find_planes(keypoints, reference_keypoints(_grey(reference), keypoints))
+    least_likeness = _LEAST_LIKENESS if planes else _LEAST_LIKENESS_OF_A_GUESS
+    zoom = np.sqrt(height * width / small.size) / SCALE
+    if not planes and zoom > LEAST_ZOOM:
+        # Too few keypoints, as in a tiny image; the two may still be framed alike.
+        planes = [Plane(_stretch(width / small.shape[1], height / small.shape[0]), zoom)]
+    for homography, zoom in planes:
+        factor = min(1, _MOST_ZOOM / zoom, LONGEST_SIDE / max(height, width))
+        size = max(round(factor * width), 1), max(round(factor * height), 1)
+        source = cv2.resize(reference, size, interpolation=cv2.INTER_AREA)
+        homography = _stretch(size[0] / width, size[1] / height) @ homography
+        places = flow.follow(small, _grey(source) / np.float32(255), homography)
+        warped, covered = (
+            flow.warp(source, places, cv2.INTER_LANCZOS4),
+            flow.coverage(source, places),
+        )
+        grey = _grey(warped) / np.float32(255)
+        shrunk = flow.shrink_plane(grey)
+        if flow.likeness(small, shrunk, covered) > least_likeness:
+            yield (
+                warped,
+                covered * (_sharpness(grey, shrunk) / flow.mismatch(small, shrunk, covered)) ** 2,
+            )
+
+
+def _sharpness(large: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
+    """Fine slopes over coarse ones. A blurred reference matches as well, but has less to give."""
+
+    def energy(image: np.ndarray) -> np.ndarray:
+        squares = cv2.Laplacian(image, -1) ** 2
+        return cv2.blur(
+            cv2.resize(squares, shrunk.shape[::-1], interpolation=cv2.INTER_AREA), (15, 15)
+        )
+
+    return np.sqrt((energy(large) + 1e-6) / (energy(shrunk) + 1e-4))
+
+
+def with_shrunk(warped: np.ndarray, covered: np.ndarray) -> Aligned:
+    planes = [flow.shrink_plane(plane / np.float32(255)) for plane in cv2.split(warped)]
+    return Aligned(warped, np.dstack(planes), covered[..., None].astype(np.float32))
+
+
+def align(small: np.ndarray, references: Sequence[np.ndarray]) -> Aligned | None:
+    """At each pixel, the warps that match best; None if no reference matches anywhere.
+
+    Args:
+        small: (h, w, 3) uint8.
+        references: each (H, W, 3) uint8, of any size.
+    """
+    if not references or min(small.shape[:2]) < _SHORTEST_SIDE:
+        return None
+    keypoints, grey = small_keypoints(_grey(small)), _grey(small / np.float32(255))
+    merged, total = None, np.zeros_like(grey)
+    for reference in references:
+        for warped, weight in _warps(grey, keypoints, reference):
+            total += weight
+            if merged is None:
+                merged = np.ascontiguousarray(warped)
+            else:
+                share = cv2.resize(weight / (total + 1e-20), None, fx=SCALE, fy=SCALE)
+                merged = cv2.blendLinear(warped, merged, share, 1 - share)
+    return None if merged is None else with_shrunk(merged, total > 0)

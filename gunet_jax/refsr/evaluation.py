@@ -1,0 +1,157 @@
+"""Scores upscalers: on flowers as the paper does, or on whole photos as is customary."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from gunet_jax.errors import InputError
+from gunet_jax.media.files import write_bytes
+from gunet_jax.refsr.albums import Album, Case, Shot, cases_of
+from gunet_jax.refsr.bicubic import SCALE, enlarge, shrink, trim
+from gunet_jax.refsr.paper_task import read_flower
+from gunet_jax.refsr.restore import BASELINE, GREY, PRETRAINED, SCRAMBLED
+from gunet_jax.refsr.scores import rgb_psnr, y_psnr
+from gunet_jax.refsr.scrambling import scramble
+from gunet_jax.refsr.upscaler import Upscaler
+from gunet_jax.reports.plots import picture_grid
+from gunet_jax.reports.tables import Table, markdown, number, write_csv, write_text
+
+_TABLE_1 = {"Bicubic": 23.69, BASELINE: 26.31, SCRAMBLED: 24.07, GREY: 24.09, PRETRAINED: 24.53}
+_CONDITIONS = ("with the reference", "no reference", "unrelated reference")
+_PICTURED = 3
+
+Models = Mapping[str, Upscaler]
+Scores = list[dict[str, str | float]]
+
+
+def _mean(scores: Scores, model: str, column: str) -> str:
+    values = [float(row[column]) for row in scores if row["model"] == model and column in row]
+    return number(float(np.mean(values)) if values else np.nan)
+
+
+def _flower(case: Case) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    truth = read_flower(case.target)
+    return truth, shrink(truth), [read_flower(case.reference)] if case.reference else []
+
+
+def _table_1(models: Models, albums: Sequence[Album], source: str) -> tuple[Table, Scores]:
+    scores: Scores = []
+    for case in tqdm(cases := cases_of(albums), unit="image", delay=2):
+        truth, small, references = _flower(case)
+        for name, model in models.items():
+            score = rgb_psnr(model(small, references), truth)
+            scores.append({"image": case.target.name, "model": name, "psnr": score})
+    rows = []
+    for method, theirs in [*_TABLE_1.items(), ("", np.nan)]:
+        found = [
+            [method or name, number(theirs), _mean(scores, name, "psnr"), name, model.training]
+            for name, model in models.items()
+            if model.method == method
+        ]
+        rows += found if found or not method else [[method, number(theirs), "not run", "", ""]]
+    note = f"RGB PSNR in dB on {len(cases)} {source}, at 160x160. launch/table1.sh runs every row."
+    return Table("Table 1", ["method", "paper", "here", "model", "training"], rows, note), scores
+
+
+def _paper_figures(models: Models, cases: Sequence[Case], matchers: str) -> dict[str, bytes]:
+    flowers = [_flower(case) for case in cases]
+
+    def column(draw: Callable[[np.ndarray, list[np.ndarray]], np.ndarray]) -> list[np.ndarray]:
+        return [draw(small, references or [enlarge(small)]) for _, small, references in flowers]
+
+    def scrambled(matcher: str) -> list[np.ndarray]:
+        return column(lambda small, references: scramble(enlarge(small), references, matcher))
+
+    results = {name: column(model) for name, model in models.items()}
+
+    def of_methods(*methods: str) -> dict[str, list[np.ndarray]]:
+        return {m: results[name] for m in methods for name in models if models[name].method == m}
+
+    truth = {"Ground truth": [flower[0] for flower in flowers]}
+    others = {name: results[name] for name, model in models.items() if not model.method}
+    figures = {
+        "figure-3": {
+            "Input": column(lambda small, _: small),
+            "Reference": column(lambda _, r: r[0]),
+        }
+        | {matcher.upper(): scrambled(matcher) for matcher in matchers.split(",")},
+        "figure-5": truth
+        | {"Scrambled reference": scrambled("l2")}
+        | of_methods("Bicubic", PRETRAINED, BASELINE)
+        | others,
+        "figure-6": truth | of_methods(SCRAMBLED, GREY, PRETRAINED),
+    }
+    return {name: picture_grid(columns, [""] * len(cases)) for name, columns in figures.items()}
+
+
+def _whole(shot: Shot) -> np.ndarray:
+    truth = trim(shot.read())
+    if min(truth.shape[:2]) <= 2 * SCALE:
+        raise InputError(f"{shot.name}: is too small to score")
+    return truth
+
+
+def _photo_table(models: Models, albums: Sequence[Album], source: str) -> tuple[Table, Scores]:
+    scores: Scores = []
+    for i, album in enumerate(tqdm(albums, unit="scene", delay=2)):
+        # Neighbours in a sorted folder are often related.
+        stranger = albums[(i + len(albums) // 2) % len(albums)][-1]
+        for target, other in cases_of([album]):
+            truth = _whole(target)
+            given = dict(
+                zip(
+                    _CONDITIONS,
+                    ([other], [], [stranger] if len(albums) > 1 else [None]),
+                    strict=True,
+                )
+            )
+            references = {
+                c: [s.read() for s in shots if s] for c, shots in given.items() if all(shots)
+            }
+            for name, model in models.items():
+                row = {c: y_psnr(model(shrink(truth), r), truth) for c, r in references.items()}
+                scores.append({"image": target.name, "model": name, **row})
+    rows = [
+        [name, *(_mean(scores, name, c) for c in _CONDITIONS), f"{model.num_params:,}"]
+        for name, model in models.items()
+    ]
+    note = f"Y-channel PSNR in dB on {len(cases_of(albums))} {source}, 4 pixels shaved."
+    return Table("Whole photos", ["model", *_CONDITIONS, "parameters"], rows, note), scores
+
+
+def _photo_figure(models: Models, cases: Sequence[Case]) -> bytes:
+    """The middle of each photo, close up."""
+    columns: dict[str, list[np.ndarray]] = {}
+    for target, other in cases:
+        truth = _whole(target)
+        results = {
+            n: model(shrink(truth), [other.read()] if other else []) for n, model in models.items()
+        }
+        top, left = (max(size // 2 - 80, 0) for size in truth.shape[:2])
+        for name, image in {"Ground truth": truth, **results}.items():
+            columns.setdefault(name, []).append(image[top : top + 160, left : left + 160])
+    return picture_grid(columns, [""] * len(cases))
+
+
+def evaluate(
+    models: Models, albums: Sequence[Album], settings: ConfigDict, folder: Path, *, source: str
+) -> str:
+    """Writes the table, each image's scores and the figures; returns the table as Markdown."""
+    cases = cases_of(albums)
+    pictured = cases[:: -(-len(cases) // _PICTURED)]
+    if settings.protocol == "flowers":
+        figures = _paper_figures(models, pictured, settings.matchers)
+        table, scores = _table_1(models, albums, source)
+    elif settings.protocol == "photos":
+        figures = {"close-ups": _photo_figure(models, pictured)}
+        table, scores = _photo_table(models, albums, source)
+    else:
+        raise InputError(f"eval.protocol must be flowers or photos, got {settings.protocol!r}")
+    for name, figure in figures.items():
+        write_bytes(folder / f"{name}.png", figure)
+    write_csv(folder / "scores.csv", scores)
+    write_text(folder / "results.md", markdown(table))
+    return markdown(table)

@@ -1,0 +1,41 @@
+"""A reference made from a single photo, as if it were taken again from somewhere near."""
+
+import cv2
+import numpy as np
+
+from gunet_jax.media.photo import through_jpeg
+
+
+def _smooth_noise(rng: np.random.Generator, cells: int, size: tuple[int, int]) -> np.ndarray:
+    """(H, W, 2); `size` is (W, H)."""
+    coarse = rng.standard_normal((cells, cells, 2), np.float32)
+    return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
+
+
+def _moved(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
+    """Turned, zoomed and tilted, with layers at different depths sliding past each other."""
+    size = photo.shape[1], photo.shape[0]
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * size
+    turn = cv2.getRotationMatrix2D(corners.mean(0), rng.normal(0, 10), np.exp(rng.normal(0, 0.2)))
+    seen = corners @ turn[:, :2].T + turn[:, 2] + rng.normal(0, 0.05, (4, 2)) * size
+    homography = cv2.getPerspectiveTransform(corners.astype(np.float32), seen.astype(np.float32))
+    grid = np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
+    layer = _smooth_noise(rng, 7, size)[..., :1] > 0.7
+    grid += rng.uniform(0, 4) * _smooth_noise(rng, 6, size) + layer * rng.normal(0, 6, (1, 1, 2))
+    grid += rng.uniform(0, 0.4) * _smooth_noise(rng, 60, size)
+    return cv2.remap(photo, cv2.perspectiveTransform(grid, homography), None, cv2.INTER_CUBIC)
+
+
+def with_noise(rng: np.random.Generator, photo: np.ndarray, sigma: float) -> np.ndarray:
+    noisy = photo + sigma * rng.standard_normal(photo.shape, np.float32)
+    return noisy.round().clip(0, 255).astype(np.uint8)
+
+
+def second_view(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
+    """Also differs in exposure, colour, focus, noise and compression. Both are uint8."""
+    view = _moved(rng, photo) / np.float32(255)
+    if rng.random() < 0.3:
+        view = cv2.GaussianBlur(view, (0, 0), np.exp(rng.uniform(-1, 1)))
+    gains = np.exp(rng.normal(-0.05, 0.2) + rng.normal(0, 0.05, 3))
+    view = 255 * gains.astype(np.float32) * view ** float(np.exp(rng.normal(0, 0.15)))
+    return through_jpeg(with_noise(rng, view, rng.uniform(0, 3)), quality=int(rng.integers(70, 98)))

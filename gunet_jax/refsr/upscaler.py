@@ -1,0 +1,132 @@
+"""What `gunet_jax.load` returns for super-resolution: a small photo and references in."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from gunet_jax.errors import InputError
+from gunet_jax.inference.arrays import as_photo, count_params
+from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.windows import map_windows
+from gunet_jax.media.files import MAX_PIXELS
+from gunet_jax.ops.depth import with_depth
+from gunet_jax.ops.resize import depth_to_space
+from gunet_jax.refsr.alignment import LONGEST_SIDE
+from gunet_jax.refsr.bicubic import SCALE, enlarge
+from gunet_jax.training.task import Variables
+
+_HALO = 12
+
+Preparation = Callable[[np.ndarray, Sequence[np.ndarray]], Sequence[np.ndarray] | None]
+"""(small, references), all uint8 -> the network's further inputs, if any."""
+
+
+class Upscaling(NamedTuple):
+    image: np.ndarray
+    """Four times as high and wide as the small photo, with its type and channels."""
+    usage: np.ndarray
+    """At the small size, from 0 where no reference was used to 1 where one was trusted fully."""
+
+
+def _colour_and_alpha(photo: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
+    """Transparent pixels take the nearest visible colour, so that what they hide has no effect."""
+    photo = np.asarray(photo)
+    if photo.shape[2:] not in ((2,), (4,)):
+        return as_photo(photo), None
+    colour, alpha = as_photo(photo[..., :-1]), as_photo(photo[..., -1])
+    hidden = alpha[..., 0] <= 0
+    if hidden.all():
+        return np.zeros_like(colour), alpha
+    nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    return colour[tuple(nearest)], alpha
+
+
+def _enlarge_deep(photo: np.ndarray) -> np.ndarray:
+    planes = np.moveaxis(with_depth(photo, np.float32), -1, 0)
+    return with_depth(np.dstack([enlarge(plane) for plane in planes]), photo.dtype)
+
+
+class Upscaler(abc.ABC):
+    """Call it on a uint8, uint16 or [0, 1] float sRGB photo: grey or RGB, with or without alpha.
+
+    References are such photos too, of any size. One that shows something else is ignored.
+    """
+
+    num_params: int = 0
+    training: str = "none"
+    """How much training went into it, in words."""
+    method: str = ""
+    """The row of the paper's Table 1 that it belongs in, if any."""
+
+    @abc.abstractmethod
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+        """For a checked photo, and uint8 references."""
+
+    def upscale(self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()) -> Upscaling:
+        """Like a call, but also tells where the references were used."""
+        if 0 < getattr(references, "ndim", 0) <= 3:
+            raise InputError("references must be a list of photos: write references=[photo]")
+        colour, alpha = _colour_and_alpha(small)
+        height, width = SCALE * colour.shape[0], SCALE * colour.shape[1]
+        if height * width > MAX_PIXELS or max(height, width) > LONGEST_SIDE:
+            raise InputError(
+                f"the result would be {width}x{height}, past the limit of"
+                f" {MAX_PIXELS // 10**6} megapixels or {LONGEST_SIDE} pixels a side"
+            )
+        others = () if references is None else references
+        image, usage = self._upscale_rgb(
+            colour, [with_depth(_colour_and_alpha(other)[0], np.uint8) for other in others]
+        )
+        if np.shape(small)[2:] not in ((3,), (4,)):
+            image = image[..., 1:2]
+        if alpha is not None:
+            image = np.dstack([image, _enlarge_deep(alpha[..., :1])])
+        return Upscaling(image.reshape(height, width, *np.shape(small)[2:]), usage)
+
+    def __call__(self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()) -> np.ndarray:
+        return self.upscale(small, references).image
+
+
+class BicubicUpscaler(Upscaler):
+    method = "Bicubic"
+
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+        image = enlarge(small) if small.dtype == np.uint8 else _enlarge_deep(small)
+        return Upscaling(image, np.zeros(small.shape[:2], np.float32))
+
+
+@functools.cache
+def _compiled(network: nn.Module) -> Callable:
+    """Shared by all weights of a network, so that each validation does not compile again."""
+
+    def predict(variables: Variables, *inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        result = network.apply(variables, *(x[None] for x in inputs))
+        image, confidence = result.image[0], result.confidence[0]  # type: ignore[union-attr]
+        image = depth_to_space(with_depth(image, inputs[0].dtype), SCALE)
+        return image, jnp.mean(confidence, axis=-1, keepdims=True)
+
+    return jit_network(predict)
+
+
+class NetworkUpscaler(Upscaler):
+    """For a network that returns an `Upscaled`."""
+
+    def __init__(self, network: nn.Module, variables: Variables, prepare: Preparation) -> None:
+        self.num_params, self.prepare = count_params(variables), prepare
+        self._predict = functools.partial(_compiled(network), jax.device_put(variables))
+
+    def render(self, small: np.ndarray, extras: Sequence[np.ndarray] | None) -> Upscaling:
+        """Runs the network on what `prepare` returned."""
+        image, usage = map_windows(self._predict, [small, *(extras or ())], halo=_HALO)
+        return Upscaling(image, usage[..., 0])
+
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+        return self.render(small, self.prepare(with_depth(small, np.uint8), references))

@@ -1,0 +1,19 @@
+"""A picture of where a reference was used."""
+
+import numpy as np
+
+from gunet_jax.ops.color import luma
+from gunet_jax.ops.depth import with_depth
+from gunet_jax.refsr.bicubic import enlarge
+from gunet_jax.refsr.upscaler import Upscaling
+
+_ORANGE = np.array([[[160, 90, 0]]], np.float32)
+
+
+def usage_picture(upscaling: Upscaling) -> np.ndarray:
+    """The result in dim grey, turning orange as far as a reference was trusted; uint8 RGB."""
+    image = np.atleast_3d(with_depth(upscaling.image, np.float32))
+    grey = luma(image) if image.shape[-1] >= 3 else image[..., :1]
+    if image.shape[-1] in (2, 4):
+        grey = grey * image[..., -1:]
+    return (95 * grey + _ORANGE * enlarge(upscaling.usage).clip(0, 1)[..., None]).astype(np.uint8)
