@@ -12,6 +12,7 @@ from ml_collections import config_flags
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import keep_compilations
+from gunet_jax.training.allocator import reusing_memory, share_one_heap
 from gunet_jax.training.hosts import join_hosts
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "A file in configs/, with :VARIANT.")
@@ -47,6 +48,7 @@ def main(argv: Sequence[str]) -> None:
         raise InputError(f"unexpected arguments {argv[1:]}")
     logging.get_absl_handler().addFilter(_is_worth_showing)
     keep_compilations()
+    share_one_heap()
     if _HOST_COUNT.value > 1:
         if _MODE.value != "train":
             raise InputError("several hosts can only train")
@@ -65,7 +67,7 @@ def main(argv: Sequence[str]) -> None:
 
         if _WORKDIR.value and not config.data.test_dir and not latest_checkpoint(workdir):
             raise InputError(f"{workdir}: holds no checkpoint to evaluate")
-    print(run(config, workdir))
+    print((reusing_memory()(run) if _MODE.value == "train" else run)(config, workdir))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def test_the_python_manual_runs(request, monkeypatch):
 
 
 def test_a_users_unet_trains_under_their_pmap(request):
-    names = runpy.run_path(request.config.rootpath / "examples/own_unet.py")
+    names = runpy.run_path(f"{request.config.rootpath}/examples/own_unet.py")
     assert len(names["noisy"]) == jax.local_device_count() and names["loss"] < 0.2**2 / 4
     noisy, clean = (names[name].reshape(-1, 24, 24, 3) for name in ("noisy", "clean"))
     *_, in_parallel = names["step"](names["params"], names["state"], names["noisy"], names["clean"])
@@ -30,5 +30,5 @@ def test_a_users_task_trains_and_restores(request, coffee, tmp_path, monkeypatch
             iio.imwrite(tmp_path / folder / f"{i}.png", image[i % 3 :: 3, i::4])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["own_task.py", "in", "out", "run", "150"])
-    runpy.run_path(request.config.rootpath / "examples/own_task.py", run_name="__main__")
+    runpy.run_path(f"{request.config.rootpath}/examples/own_task.py", run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) < 0.1

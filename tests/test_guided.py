@@ -9,6 +9,7 @@ from scipy import ndimage
 import gunet_jax
 from gunet_jax import box_filter, guided_filter, guided_upsample
 from gunet_jax.ops.resize import resize_bilinear, resize_planes
+from gunet_jax.ops.streamed import is_worth_streaming, without_streaming
 
 
 def noise(*shape, seed=0):
@@ -36,7 +37,7 @@ def relative_error(result, expected):
     return np.abs(np.asarray(result, np.float64) - expected).max() / np.abs(expected).max()
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 2), (61, 23, 3)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 2), (61, 23, 3), (20, 261, 1)])
 @pytest.mark.parametrize("radius", [0, 1, 8, 9, 21, 500])
 def test_box_filter_is_the_mean_inside_the_image(shape, radius):
     x = noise(*shape)
@@ -69,6 +70,36 @@ def test_guided_upsample_matches_float64(high, low, radius, offset):
     result = np.asarray(guided_upsample(x, y, z, radius=radius))
     # Measured from the offset, which would otherwise hide any error.
     assert relative_error(result - offset, exact_upsample(x, y, z, radius) - offset) < 1e-3
+
+
+@pytest.mark.parametrize("radius", [0, 1, 37, 300, 2000])
+def test_a_large_filter_matches_float64(radius):
+    guide, source = noise(523, 512, 1) + 30, noise(523, 512, 1, seed=1)
+    expected = exact_upsample(guide, guide, source, radius)
+    assert relative_error(guided_filter(guide, source, radius=radius), expected) < 1e-3
+
+
+def test_streaming_changes_no_result_or_gradient():
+    x, y, z = noise(2, 700, 600, 1), noise(2, 512, 515, 1, seed=1), noise(2, 512, 515, 2, seed=2)
+    z[:, 3, 3] = 1e9
+
+    def upsample(*arrays):
+        return guided_upsample(*arrays, radius=(9, 2))[..., 40:, :, :]
+
+    def results():
+        devices = jax.make_mesh((1,), ("batch",))
+        split = jax.P("batch")
+        sharded = jax.shard_map(upsample, mesh=devices, in_specs=split, out_specs=split)
+        gradient = jax.grad(lambda y: (upsample(x[0], y, z[0]) ** 2).sum())(y[0])
+        parts = jax.device_put((x, y, z), jax.NamedSharding(devices, split))
+        return upsample(x, y, z), jax.vmap(upsample)(x, y, z), jax.jit(sharded)(*parts), gradient
+
+    assert is_worth_streaming(z) == (jax.default_backend() == "cpu")
+    with without_streaming():
+        assert not is_worth_streaming(z)
+        expected = results()
+    for found, plain in zip(results(), expected, strict=True):
+        assert relative_error(found, np.asarray(plain)) < 1e-5
 
 
 def test_guided_filter_matches_opencv_away_from_borders(coffee):

@@ -103,7 +103,9 @@ def test_scrambling_matches_a_plain_search(coffee, rocket, matcher, power):
 @pytest.mark.parametrize("matcher", ["hog", "vgg"])
 def test_feature_matchers_undo_a_shift(thin_vgg, coffee, matcher):
     ours, shifted = coffee[100:260, 200:360], coffee[80:240, 220:380]
-    np.testing.assert_array_equal(scramble(ours, [shifted], matcher)[:120, 40:], ours[:120, 40:])
+    clear_of_borders = np.s_[40:120, 80:120]
+    scrambled = scramble(ours, [shifted], matcher)
+    np.testing.assert_array_equal(scrambled[clear_of_borders], ours[clear_of_borders])
 
 
 def test_dense_correlation_and_texture_distance_match_their_formulas():

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 import psutil
 
+from gunet_jax.training.allocator import release_freed_memory
+
 Record = dict[str, Any]
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 200
@@ -39,6 +41,7 @@ def working_memory(function: Callable[[], Any]) -> float:
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"] / 1e9
     process = psutil.Process()
     time.sleep(0.5)  # XLA frees the last call's scratch space after its result is ready.
+    release_freed_memory()
     before = process.memory_info().rss
     call = threading.Thread(target=seconds, args=(function,))
     call.start()

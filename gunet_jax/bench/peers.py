@@ -23,6 +23,7 @@ from gunet_jax.itmo.networks import create_network, predictor
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.initial import random_variables
 from gunet_jax.ops.guided import guided_filter, guided_upsample
+from gunet_jax.training.allocator import reusing_memory
 from gunet_jax.zoo.loading import find_weights, load
 
 _DEVICE = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
@@ -130,7 +131,8 @@ def _train_step(config: ConfigDict) -> Iterator[Record]:
 
     theirs = _finished(step, _tensor(batch["inputs"][0]), _tensor(batch["target"]))
     contenders = {"gunet-jax": calls["on a ready batch"], "PyTorch, eager": theirs}
-    yield from race("paper's train step, 8 x 128x128", contenders, config.benchmark.seconds)
+    with reusing_memory():  # PyTorch gains from it too.
+        yield from race("paper's train step, 8 x 128x128", contenders, config.benchmark.seconds)
 
 
 def _upscaling(size: str, budget: float) -> Iterator[Record]:

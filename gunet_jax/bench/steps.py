@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.training import step
+from gunet_jax.training.allocator import reusing_memory
 from gunet_jax.training.pools import pools_from
 from gunet_jax.zoo.experiments import create_task
 
@@ -42,6 +43,8 @@ def train(config: ConfigDict) -> Iterator[Record]:
     for precision in config.benchmark.precisions.split(","):
         calls, _, _ = train_steps(ConfigDict({**config.to_dict(), "precision": precision}))
         work = f"train step, {config.batch_size} x {crop}x{crop}, {precision}"
-        for record in race(work, calls, config.benchmark.seconds):
+        with reusing_memory():
+            records = race(work, calls, config.benchmark.seconds)
+        for record in records:
             memory = working_memory(calls[record["implementation"]])
             yield with_rates(record, config.batch_size, crop**2) | {"gigabytes": memory}

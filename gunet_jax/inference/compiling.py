@@ -7,16 +7,19 @@ from typing import Any
 import jax
 import platformdirs
 
-# These passes hand convolutions to YNNPACK, which at some image widths is five times slower than
-# XLA's own. A release that lacks them ignores their names.
-OWN_CONVOLUTIONS = {"xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter"}
+_NETWORK_OPTIONS = {
+    # These passes hand convolutions to YNNPACK, which at some image widths is five times slower
+    # than XLA's own. A release that lacks them ignores their names. Training keeps them, for they
+    # also make BatchNorm's sums fast.
+    "xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter",
+    # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
+    "xla_cpu_enable_fast_min_max": True,
+}
 
 
 def jit_network(function: Callable) -> Any:
     """`jax.jit` for a network at full size, whose last argument is an image."""
-    # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
-    options = {**OWN_CONVOLUTIONS, "xla_cpu_enable_fast_min_max": True}
-    compiled = jax.jit(function, compiler_options=options)
+    compiled = jax.jit(function, compiler_options=_NETWORK_OPTIONS)
 
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.

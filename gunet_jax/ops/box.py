@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,10 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from gunet_jax.ops.linear import LONGEST_AXIS, along_axis
+
 Radius = int | tuple[int, int]
+Arrays = Sequence[jax.Array]
 
 # `reduce_window` costs its length per pixel, so longer windows are built from shorter ones.
 _LONGEST_DIRECT_WINDOW = 17
@@ -44,41 +48,56 @@ def window_counts(size: int, radius: int) -> np.ndarray:
 
 
 def _sliding_sum(
-    x: jax.Array, axis: int, length: int, *, spacing: int = 1, padding: int = 0
+    x: jax.Array, length: int, spacing: int = 1, *, axis: int, padding: int = 0
 ) -> jax.Array:
-    def along_axis(value: object, elsewhere: object) -> list:
+    def per_axis(value: object, elsewhere: object) -> list:
         return [value if i == axis else elsewhere for i in range(x.ndim)]
 
     return lax.reduce_window(
         x,
         0.0,  # Differentiates under jit only as a literal.
         lax.add,
-        window_dimensions=along_axis(length, 1),
-        window_strides=along_axis(1, 1),
-        padding=along_axis((padding, padding), (0, 0)),
-        window_dilation=along_axis(spacing, 1),
+        window_dimensions=per_axis(length, 1),
+        window_strides=per_axis(1, 1),
+        padding=per_axis((padding, padding), (0, 0)),
+        window_dilation=per_axis(spacing, 1),
     )
+
+
+def sum_by_runs(
+    x: jax.Array,
+    axis: int,
+    length: int,
+    join: Callable[[jax.Array, int, int], jax.Array],
+    base: int,
+) -> jax.Array:
+    """The sum of every whole window of `length` values.
+
+    Spells the length in `base` and adds that many runs of each size. Differences of a running
+    sum would be shorter, but one bright HDR pixel then ruins every window after it.
+    `join(runs, count, spacing)` sums `count` values that lie `spacing` apart.
+    """
+    size, parts, start, spacing = x.shape[axis] - length + 1, [], 0, 1
+    while length:
+        length, digit = divmod(length, base)
+        for _ in range(digit):
+            parts.append(lax.slice_in_dim(x, start, start + size, axis=axis))
+            start += spacing
+        if length:
+            x, spacing = join(x, base, spacing), spacing * base
+    return functools.reduce(jnp.add, parts)
 
 
 def _window_sum(x: jax.Array, axis: int, radius: int) -> jax.Array:
     size = x.shape[axis]
     radius = min(radius, size - 1)
-    length = 2 * radius + 1
+    length, join = 2 * radius + 1, functools.partial(_sliding_sum, axis=axis)
     if length <= _LONGEST_DIRECT_WINDOW:
-        return _sliding_sum(x, axis, length, padding=radius)
-    # Spell the length in base _FAN_IN and add that many runs of each size. Differences of a
-    # running sum would be shorter, but one bright HDR pixel then ruins every window after it.
-    runs = jnp.pad(x, [(radius, radius) if i == axis else (0, 0) for i in range(x.ndim)])
-    total, start, run_length = jnp.zeros_like(x), 0, 1
-    while length:
-        length, digit = divmod(length, _FAN_IN)
-        for _ in range(digit):
-            total += lax.slice_in_dim(runs, start, start + size, axis=axis)
-            start += run_length
-        if length:
-            runs = _sliding_sum(runs, axis, _FAN_IN, spacing=run_length)
-            run_length *= _FAN_IN
-    return total
+        return join(x, length, padding=radius)
+    if size <= LONGEST_AXIS:
+        return along_axis(abs(np.arange(size)[:, None] - np.arange(size)) <= radius, x, axis)
+    padded = jnp.pad(x, [(radius, radius) if i == axis else (0, 0) for i in range(x.ndim)])
+    return sum_by_runs(padded, axis, length, join, _FAN_IN)
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -90,6 +109,16 @@ def window_mean(x: jax.Array, radius: tuple[int, int]) -> jax.Array:
     )
     total = _window_sum(_window_sum(x, x.ndim - 3, radius[0]), x.ndim - 2, radius[1])
     return total * jnp.broadcast_to(rows[:, None, None] * columns[None, :, None], x.shape)
+
+
+def between_means(
+    before: Callable[..., Arrays],
+    after: Callable[..., Arrays],
+    images: Arrays,
+    radius: tuple[int, int],
+) -> Arrays:
+    """`after(means, *images)`, with the window means of `before(*images)`. Both are pointwise."""
+    return after([window_mean(x, radius) for x in before(*images)], *images)
 
 
 def box_filter(x: ArrayLike, *, radius: Radius) -> jax.Array:

@@ -5,15 +5,17 @@ filtered by itself; a guide with one channel guides them all.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
-from gunet_jax.ops.box import Radius, as_image, radius_pair, widen, window_mean
+from gunet_jax.ops.box import Arrays, Radius, as_image, between_means, radius_pair, widen
 from gunet_jax.ops.resize import resize_bilinear
+from gunet_jax.ops.streamed import is_worth_streaming, streamed_means
 
 
 def whole_map_radius(height: int, width: int) -> tuple[int, int]:
@@ -44,17 +46,48 @@ def local_linear_model(means: Iterable[jax.Array], eps: float) -> tuple[jax.Arra
     return a, z - a * y
 
 
-@functools.partial(jax.jit, static_argnums=3)
 def _filter(
-    x: jax.Array, y: jax.Array, z: jax.Array, radius: tuple[int, int], eps: float
+    with_means: Callable[..., Arrays],
+    radius: tuple[int, int],
+    x: jax.Array,
+    y: jax.Array,
+    z: jax.Array,
+    eps: float,
 ) -> jax.Array:
     dtype = jnp.result_type(x, z)
     x, y, z = widen(x), widen(y), widen(z)
     centre_y, centre_z = typical_value(y), typical_value(z)
-    mean = functools.partial(window_mean, radius=radius)
-    a, b = local_linear_model(map(mean, moments(y - centre_y, z - centre_z)), eps)
-    a, b = (resize_bilinear(mean(c), x.shape[-3:-1]) for c in (a, b))
-    return (a * (x - centre_y) + b + centre_z).astype(dtype)
+
+    def apply(model: Arrays, guide: jax.Array, *_: jax.Array) -> Arrays:
+        return [(model[0] * (guide - centre_y) + model[1] + centre_z).astype(dtype)]
+
+    model = with_means(
+        lambda y, z: moments(y - centre_y, z - centre_z),
+        lambda means, *_: local_linear_model(means, eps),
+        (y, z),
+        radius,
+    )
+    if x.shape == y.shape:
+        return with_means(lambda _, *model: model, apply, (x, *model), radius)[0]
+    model = with_means(lambda *model: model, lambda means, *_: means, model, radius)
+    return apply([resize_bilinear(c, x.shape[-3:-1]) for c in model], x)[0]
+
+
+_plain_filter = jax.jit(functools.partial(_filter, between_means), static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _streamed_filter(radius: tuple[int, int], *arguments: Any) -> jax.Array:
+    """Derivatives are the plain filter's."""
+
+    @jax.custom_jvp
+    def streamed(x: jax.Array, y: jax.Array, z: jax.Array, eps: float) -> jax.Array:
+        # Channels go in the batch, because a CPU vectorises along the row.
+        planes = (jnp.moveaxis(image, -1, 0)[..., None] for image in (x, y, z))
+        return jnp.moveaxis(_filter(streamed_means, radius, *planes, eps=eps)[..., 0], 0, -1)
+
+    streamed.defjvp(functools.partial(jax.jvp, functools.partial(_plain_filter, radius)))
+    return streamed(*arguments)
 
 
 def guided_upsample(
@@ -75,7 +108,7 @@ def guided_upsample(
     if x.shape[:-3] != y.shape[:-3] or x.shape[-1] != y.shape[-1]:
         raise ValueError(f"x {x.shape} and y {y.shape} may differ only in height and width")
     pair = whole_map_radius(*y.shape[-3:-1]) if radius is None else radius_pair(radius)
-    return _filter(x, y, z, pair, eps)
+    return (_streamed_filter if is_worth_streaming(z) else _plain_filter)(pair, x, y, z, eps)
 
 
 def guided_filter(
