@@ -19,7 +19,7 @@ class MyUNet(nn.Module):
         z = nn.Conv(8, (3, 3))(nn.relu(y))
         # In place of upsampling z and concatenating x. The three have the same channels.
         fused = gunet_jax.GuidedUpsample(radius=2, eps=0.1)(x, y, z)
-        return nn.Conv(3, (1, 1))(fused)
+        return nn.Conv(3, (3, 3))(fused)
 
 
 optimizer = optax.adam(1e-2)

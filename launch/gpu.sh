@@ -8,13 +8,15 @@ mkdir -p "$out"
 # PyTorch needs its share of the GPU's memory.
 export JAX_PLATFORMS=${JAX_PLATFORMS:-cuda} XLA_PYTHON_CLIENT_PREALLOCATE=false
 
-benchmark() { # SECONDS NAME VARIANT FLAG...
-  timeout "$1" python -m gunet_jax.main --config="configs/itmo.py:$3" --mode=benchmark \
+benchmark() { # SECONDS NAME CONFIG FLAG...
+  timeout "$1" python -m gunet_jax.main --config="configs/$3" --mode=benchmark \
     --workdir="$out/$2" --config.benchmark.seconds=1 "${@:4}" || status=1
 }
-timeout 150 python -m pytest -q tests/test_models.py tests/test_expander.py | tee "$out/tests.txt" ||
+timeout 150 python -m pytest -q tests/test_{models,expander,upscaler}.py | tee "$out/tests.txt" ||
   status=1
-benchmark 220 paper paper --config.benchmark.parts=inference,train --config.benchmark.sizes=1920x1080
-benchmark 40 release release --config.benchmark.parts=inference --config.benchmark.sizes=1920x1080
-benchmark 170 peers paper --config.benchmark.parts=peers
+full_hd=--config.benchmark.sizes=1920x1080
+benchmark 190 paper itmo.py:paper --config.benchmark.parts=inference,train $full_hd
+benchmark 40 release itmo.py:release --config.benchmark.parts=inference $full_hd
+benchmark 40 refsr refsr.py:release --config.benchmark.parts=inference $full_hd
+benchmark 160 peers itmo.py:paper --config.benchmark.parts=peers
 exit $status

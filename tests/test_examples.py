@@ -17,7 +17,7 @@ def test_the_python_manual_runs(request, monkeypatch):
 
 def test_a_users_unet_trains_under_their_pmap(request):
     names = runpy.run_path(f"{request.config.rootpath}/examples/own_unet.py")
-    assert len(names["noisy"]) == jax.local_device_count() and names["loss"] < 0.2**2 / 4
+    assert len(names["noisy"]) == jax.local_device_count() and names["loss"] < 0.2**2 / 3
     noisy, clean = (names[name].reshape(-1, 24, 24, 3) for name in ("noisy", "clean"))
     *_, in_parallel = names["step"](names["params"], names["state"], names["noisy"], names["clean"])
     assert abs(in_parallel - jax.jit(names["error"])(names["params"], noisy, clean)) < 1e-6

@@ -31,7 +31,7 @@ XMP = (
 @pytest.fixture(autouse=True)
 def in_folder_with_photo(tmp_path, sample_photos, monkeypatch, itmo):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gunet_jax.cli.expand.load", lambda name: itmo)
+    monkeypatch.setattr("gunet_jax.cli.expand.load_expander", lambda name: itmo)
     shutil.copy(sample_photos / "rocket.jpg", "a.jpg")
 
 

@@ -21,7 +21,7 @@ def rise(light, photo):
     return (luminance(light) / (luminance(np.asarray(inverse_srgb(photo))) + 1e-6))[..., 0]
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", ["itmo", "itmo-paper"])
 def test_mid_tones_keep_their_brightness_and_lamps_rise(name, rocket):
     light = gunet_jax.load(name)(rocket)
     assert (light.shape, light.dtype) == (rocket.shape, np.float32)

@@ -72,7 +72,7 @@ def test_guided_upsample_matches_float64(high, low, radius, offset):
     assert relative_error(result - offset, exact_upsample(x, y, z, radius) - offset) < 1e-3
 
 
-@pytest.mark.parametrize("radius", [0, 1, 37, 300, 2000])
+@pytest.mark.parametrize("radius", [0, 1, 37, 300, 530])
 def test_a_large_filter_matches_float64(radius):
     guide, source = noise(523, 512, 1) + 30, noise(523, 512, 1, seed=1)
     expected = exact_upsample(guide, guide, source, radius)

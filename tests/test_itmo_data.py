@@ -19,7 +19,7 @@ from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.bilateral import bilateral_filter
 from gunet_jax.ops.jpeg import simulate_jpeg
 from gunet_jax.ops.quantile import quantile
-from gunet_jax.training import step
+from gunet_jax.training import hosts, step
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +153,7 @@ def test_mixed_precision_keeps_weights_and_loss_in_float32(variant):
     config = get_config(variant)
     config.precision, config.data.generated_scenes = "bfloat16", 2
     task = ItmoTask(config)
-    pool = task.pool(0)
+    pool = hosts.place_pools([task.pool(0)])
     state = step.initializer(task, config).eval_shape(pool)
     traced = step.create_train_step(task, config).trace(state, pool)
     assert "bf16" in str(traced.jaxpr)

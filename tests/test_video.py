@@ -15,7 +15,7 @@ TIMES = [0, 40, 80, 200, 240, 500]
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch, itmo):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gunet_jax.cli.expand.load", lambda name: itmo)
+    monkeypatch.setattr("gunet_jax.cli.expand.load_expander", lambda name: itmo)
 
 
 @pytest.fixture(scope="module")

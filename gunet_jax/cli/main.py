@@ -1,11 +1,13 @@
 """Parses the flags without importing JAX, then hands over to the subcommand."""
 
 import argparse
+import gc
 import importlib
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.formats import OUTPUT_SUFFIXES
@@ -106,13 +108,23 @@ def create_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _import_command(name: str) -> ModuleType:
+    """Imports make no garbage, and searching their objects for it would cost half a second."""
+    gc.disable()
+    try:
+        importlib.import_module("gunet_jax.inference.compiling").keep_compilations()
+        return importlib.import_module(f"gunet_jax.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = create_parser().parse_args(argv)
     # Pillow warns of odd metadata that it then copes with.
     warnings.filterwarnings("ignore", module="PIL")
     try:
-        importlib.import_module("gunet_jax.inference.compiling").keep_compilations()
-        return importlib.import_module(f"gunet_jax.cli.{args.command}").run(args)
+        return _import_command(args.command).run(args)
     except (InputError, OSError) as error:
         print(f"gunet: {error}", file=sys.stderr)
         return 1

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from scipy import ndimage
+import scipy  # Which imports ndimage on first use: every command starts here.
 
 from gunet_jax.ops.bilateral import bilateral_filter
 from gunet_jax.ops.color import luminance, power, srgb_to_linear, to_unit_range
@@ -77,12 +77,12 @@ def huo(grey: np.ndarray) -> np.ndarray:
 def rempel(grey: np.ndarray) -> np.ndarray:
     """Rempel et al. 2007: a blur of the clipped regions, stopped at edges by a flood fill."""
     clipped, square = grey > (250 / 255) ** _GAMMA, np.ones((3, 3), bool)
-    glow = ndimage.gaussian_filter(clipped.astype(np.float32), 30, mode="nearest", radius=75)
+    glow = scipy.ndimage.gaussian_filter(clipped.astype(np.float32), 30, mode="nearest", radius=75)
     sobel = np.outer((-1, -2, 0, 2, 1), (1, 4, 6, 4, 1)) / 96
-    slope = np.hypot(*(ndimage.correlate(grey, k, mode="nearest") for k in (sobel, sobel.T)))
-    filled = ndimage.binary_propagation(clipped, square, (slope < 0.05) & (glow > 0.001))
-    opened = ndimage.grey_opening(filled.astype(np.float32), footprint=square)
-    return _on_display(grey, glow * ndimage.gaussian_filter(opened, 1))
+    slope = np.hypot(*(scipy.ndimage.correlate(grey, k, mode="nearest") for k in (sobel, sobel.T)))
+    filled = scipy.ndimage.binary_propagation(clipped, square, (slope < 0.05) & (glow > 0.001))
+    opened = scipy.ndimage.grey_opening(filled.astype(np.float32), footprint=square)
+    return _on_display(grey, glow * scipy.ndimage.gaussian_filter(opened, 1))
 
 
 def median_cut(light: np.ndarray, depth: int, top: int = 0, left: int = 0) -> list[tuple]:
@@ -116,12 +116,12 @@ def _light_density(light: np.ndarray) -> np.ndarray:
 
     def within(reach: int, image: np.ndarray) -> np.ndarray:
         side = 2 * reach + 1
-        return np.round(ndimage.uniform_filter(image, side, mode="constant") * side**2)
+        return np.round(scipy.ndimage.uniform_filter(image, side, mode="constant") * side**2)
 
     counts = np.sort(within(radius, splat(1))[rows, columns])
     threshold = counts[np.abs(counts.cumsum() - 0.95 * len(counts)).argmin()]
     kept = within(3 * radius, splat(1))[rows, columns] >= threshold
-    blur = functools.partial(ndimage.gaussian_filter, sigma=8 * radius / 5, radius=4 * radius)
+    blur = functools.partial(scipy.ndimage.gaussian_filter, sigma=8 * radius / 5, radius=4 * radius)
     return blur(blur(splat(kept * powers)) / np.maximum(within(4 * radius, splat(kept)), 1))
 
 

@@ -83,8 +83,8 @@ def _streamed_filter(radius: tuple[int, int], *arguments: Any) -> jax.Array:
     @jax.custom_jvp
     def streamed(x: jax.Array, y: jax.Array, z: jax.Array, eps: float) -> jax.Array:
         # Channels go in the batch, because a CPU vectorises along the row.
-        planes = (jnp.moveaxis(image, -1, 0)[..., None] for image in (x, y, z))
-        return jnp.moveaxis(_filter(streamed_means, radius, *planes, eps=eps)[..., 0], 0, -1)
+        x, y, z = (jnp.moveaxis(image, -1, 0)[..., None] for image in (x, y, z))
+        return jnp.moveaxis(_filter(streamed_means, radius, x, y, z, eps)[..., 0], 0, -1)
 
     streamed.defjvp(functools.partial(jax.jvp, functools.partial(_plain_filter, radius)))
     return streamed(*arguments)

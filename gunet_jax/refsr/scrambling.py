@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.spatial.distance import cdist
 
 from gunet_jax.errors import InputError
 from gunet_jax.models.vgg import read_vgg16, vgg_stages
@@ -61,7 +61,9 @@ def scramble(enlarged: np.ndarray, references: Sequence[np.ndarray], matcher: st
         return patches.reshape(patches.shape[0] * patches.shape[1], -1)
 
     candidates = np.concatenate([descriptions(photo, STRIDE) for photo in references])
-    nearest = cdist(descriptions(enlarged, PATCH), candidates, distance).argmin(axis=1)
+    nearest = scipy.spatial.distance.cdist(
+        descriptions(enlarged, PATCH), candidates, distance
+    ).argmin(axis=1)
     patches = np.stack([_patches(photo, PATCH, STRIDE) for photo in references])
     chosen = patches[np.unravel_index(nearest, patches.shape[:3])]
     return chosen.reshape(SIDE // PATCH, -1, PATCH, PATCH, 3).swapaxes(1, 2).reshape(SIDE, SIDE, 3)

@@ -9,8 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.arrays import as_photo, count_params
@@ -45,7 +45,9 @@ def _colour_and_alpha(photo: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
     hidden = alpha[..., 0] <= 0
     if hidden.all():
         return np.zeros_like(colour), alpha
-    nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(
+        hidden, return_distances=False, return_indices=True
+    )
     return colour[tuple(nearest)], alpha
 
 
