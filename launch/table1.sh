@@ -16,6 +16,8 @@ run baseline baseline
 run scrambled ""
 run grey grey
 run pretrained pretrained --config.init_from="$runs/baseline"
+# The pretrained network has had twice the steps. This is its fair rival.
+run continued baseline --config.init_from="$runs/baseline"
 run "" "" --mode=eval --config.data.test_dir="$test_dir" \
-  --config.eval.rivals="$runs/baseline,$runs/scrambled,$runs/grey,$runs/pretrained" \
+  --config.eval.rivals="$runs/baseline,$runs/continued,$runs/scrambled,$runs/grey,$runs/pretrained" \
   --config.eval.matchers="${MATCHERS:-l1,l2,hog}"

@@ -34,8 +34,8 @@ def _table_1_row(config: Mapping[str, Any]) -> str:
     paper = config["model"]["paper"]
     if config["model"]["name"] != "paper" or config["texture_weight"] or paper["matcher"] != "l2":
         return ""
-    rows = {"none": BASELINE, "scrambled": PRETRAINED if config["init_from"] else SCRAMBLED}
-    return (rows | {"grey": GREY}).get(paper["reference"], "")
+    fresh = {"none": BASELINE, "scrambled": SCRAMBLED, "grey": GREY}
+    return ({"scrambled": PRETRAINED} if config["init_from"] else fresh).get(paper["reference"], "")
 
 
 def upscaler_for(weights: Weights) -> NetworkUpscaler:

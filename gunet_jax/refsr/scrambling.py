@@ -12,6 +12,7 @@ from gunet_jax.errors import InputError
 from gunet_jax.models.vgg import read_vgg16, vgg_stages
 from gunet_jax.ops.color import luma
 from gunet_jax.ops.resize import cell_means, resize_bilinear
+from gunet_jax.refsr.bicubic import enlarge, shrink
 
 SIDE, PATCH, STRIDE = 160, 40, 10
 _ORIENTATIONS = 9
@@ -37,7 +38,8 @@ def hog(photo: np.ndarray) -> np.ndarray:
 
 def hypercolumns(photo: np.ndarray) -> np.ndarray:
     """Three stages of VGG16 at each pixel, averaged in cells of 5x5."""
-    stages = vgg_stages(read_vgg16(), photo[None])
+    # VGG heeds sharpness above all: unblurred, the reference's smoothest patches win most tiles.
+    stages = vgg_stages(read_vgg16(), enlarge(shrink(photo))[None])
     return np.dstack([cell_means(resize_bilinear(x[0], photo.shape[:2]), 5) for x in stages])
 
 

@@ -28,7 +28,8 @@ class Weights(NamedTuple):
         """How much training went into them, in words."""
         steps, crop = self.config["steps"], self.config["data"]["crop"]
         remark = "" if steps >= _BRIEF_STEPS else " (brief)" if steps else " (untrained)"
-        return f"{steps:,} steps of {self.config['batch_size']} x {crop}x{crop}{remark}"
+        more = " more" if self.config["init_from"] else ""
+        return f"{steps:,}{more} steps of {self.config['batch_size']} x {crop}x{crop}{remark}"
 
 
 def describe(config: Mapping[str, Any], **facts: str) -> dict[str, Any]:
