@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gunet_jax.refsr import flow
-from gunet_jax.refsr.bicubic import SCALE
+from gunet_jax.refsr.bicubic import SCALE, enlarge
 from gunet_jax.refsr.keypoints import (
     LEAST_ZOOM,
     Keypoints,
@@ -21,6 +21,8 @@ from gunet_jax.refsr.keypoints import (
 _MOST_ZOOM = 1.4
 _SHORTEST_SIDE = 16
 _LEAST_LIKENESS, _LEAST_LIKENESS_OF_A_GUESS = 0.15, 0.7
+# Of `_surplus`, which is above 1 for a sharp photo. Below this, a reference can only blur.
+_LEAST_SURPLUS = 0.55
 LONGEST_SIDE = 32_000
 """Of a large image or a reference, in `cv2.remap`."""
 
@@ -44,7 +46,7 @@ def _stretch(width: float, height: float) -> np.ndarray:
 
 
 def _warps(
-    small: np.ndarray, keypoints: Keypoints, reference: np.ndarray
+    small: np.ndarray, keypoints: Keypoints, reference: np.ndarray, keep_blurred: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The reference along each plane that it shares, with that warp's weight at each pixel."""
     height, width = reference.shape[:2]
@@ -66,11 +68,19 @@ def _warps(
         )
         grey = _grey(warped) / np.float32(255)
         shrunk = flow.shrink_plane(grey)
-        if flow.likeness(small, shrunk, covered) > least_likeness:
-            yield (
-                warped,
-                covered * (_sharpness(grey, shrunk) / flow.mismatch(small, shrunk, covered)) ** 2,
-            )
+        alike = flow.likeness(small, shrunk, covered) > least_likeness
+        if alike and (keep_blurred or _surplus(grey, shrunk, covered) > _LEAST_SURPLUS):
+            merit = _sharpness(grey, shrunk) / flow.mismatch(small, shrunk, covered)
+            yield warped, covered * merit**2
+
+
+def _surplus(large: np.ndarray, shrunk: np.ndarray, covered: np.ndarray) -> float:
+    """The detail that shrinking loses, over the finest that it keeps."""
+    lost = cv2.resize(
+        (large - enlarge(shrunk)) ** 2, shrunk.shape[::-1], interpolation=cv2.INTER_AREA
+    )
+    kept = flow.fine(shrunk) ** 2
+    return float(np.sqrt((covered * lost).sum() / ((covered * kept).sum() + 1e-12)))
 
 
 def _sharpness(large: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
@@ -90,19 +100,22 @@ def with_shrunk(warped: np.ndarray, covered: np.ndarray) -> Aligned:
     return Aligned(warped, np.dstack(planes), covered[..., None].astype(np.float32))
 
 
-def align(small: np.ndarray, references: Sequence[np.ndarray]) -> Aligned | None:
+def align(
+    small: np.ndarray, references: Sequence[np.ndarray], *, keep_blurred: bool = False
+) -> Aligned | None:
     """At each pixel, the warps that match best; None if no reference matches anywhere.
 
     Args:
         small: (h, w, 3) uint8.
         references: each (H, W, 3) uint8, of any size.
+        keep_blurred: for training, since a sharp reference has blurred parts too.
     """
     if not references or min(small.shape[:2]) < _SHORTEST_SIDE:
         return None
     keypoints, grey = small_keypoints(_grey(small)), _grey(small / np.float32(255))
     merged, total = None, np.zeros_like(grey)
     for reference in references:
-        for warped, weight in _warps(grey, keypoints, reference):
+        for warped, weight in _warps(grey, keypoints, reference, keep_blurred):
             total += weight
             if merged is None:
                 merged = np.ascontiguousarray(warped)

@@ -19,7 +19,7 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
-def _fine(image: np.ndarray) -> np.ndarray:
+def fine(image: np.ndarray) -> np.ndarray:
     return image - blur(image, 0.8)
 
 
@@ -59,13 +59,13 @@ def _gain(ours: np.ndarray, theirs: np.ndarray, covered: np.ndarray) -> np.ndarr
 
 def mismatch(small: np.ndarray, shrunk: np.ndarray, covered: np.ndarray) -> np.ndarray:
     """The local mean square of the difference in fine detail, whatever the exposures."""
-    ours, theirs = _fine(small), _fine(shrunk)
+    ours, theirs = fine(small), fine(shrunk)
     return blur((ours - _gain(ours, theirs, covered) * theirs) ** 2, 1.2) + _NOISE
 
 
 def likeness(small: np.ndarray, shrunk: np.ndarray, covered: np.ndarray) -> float:
     """The correlation of fine detail over all that is covered."""
-    ours, theirs = _fine(small) * covered, _fine(shrunk) * covered
+    ours, theirs = fine(small) * covered, fine(shrunk) * covered
     return float((ours * theirs).sum() / np.sqrt((ours**2).sum() * (theirs**2).sum() + 1e-12))
 
 
@@ -91,10 +91,10 @@ def _correction(small: np.ndarray, warped: np.ndarray, covered: np.ndarray) -> n
     row_slopes, column_slopes = (shrink_matrix(size, slope=True) for size in warped.shape)
     squat = rows @ warped
     theirs, dx, dy = (
-        _fine(np.ascontiguousarray(x))
+        fine(np.ascontiguousarray(x))
         for x in (squat @ columns.T, squat @ column_slopes.T, row_slopes @ warped @ columns.T)
     )
-    ours = _fine(small)
+    ours = fine(small)
     gain = _gain(ours, theirs, covered)
     error, dx, dy = ours - gain * theirs, gain * dx, gain * dy
     weight = covered / (blur(error**2, 1) + 3 * _NOISE)

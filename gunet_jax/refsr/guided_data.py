@@ -33,8 +33,8 @@ def _aligned(
     """Another photo of the subject if it matches, or else a made one; now and then, nonsense."""
     found = None
     if rng.random() > _UNRELATED_SHARE:
-        found = None if other is None else align(whole.small, [other])
-        found = found or align(whole.small, [second_view(rng, source)])
+        found = None if other is None else align(whole.small, [other], keep_blurred=True)
+        found = found or align(whole.small, [second_view(rng, source)], keep_blurred=True)
     return found or with_shrunk(whole.truth[::-1].copy(), np.ones(whole.small.shape[:2]))
 
 
