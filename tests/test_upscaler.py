@@ -51,7 +51,7 @@ def test_windows_reassemble_a_local_filter_exactly(shape):
     large = small.repeat(4, 0).repeat(4, 1)
 
     def function(small, large):
-        return cv2.blur(small, (25, 25), borderType=cv2.BORDER_REPLICATE), large + 1
+        return cv2.blur(small, (25, 25), borderType=cv2.BORDER_REFLECT), large + 1
 
     for found, expected in zip(
         map_windows(function, [small, large], halo=12), function(small, large), strict=True

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-# Few, because each pair of them compiles once.
-_SIDES = (64, 160, 256)
+# Few, because each pair of them compiles once. The last holds a quarter of 1080 rows.
+_SIDES = (64, 160, 272)
 _WINDOWS_IN_FLIGHT = 2
 
 
@@ -40,7 +40,7 @@ def map_windows(
     """Assembles the results of `function(*windows)`.
 
     Every input and result is (k h, k w, C) for some whole k, and the first input is (h, w, C).
-    An image smaller than a window repeats its last row and column.
+    An image smaller than a window is mirrored to fill it, which means the same at every k.
     """
     height, width = images[0].shape[:2]
     results: list[np.ndarray] = []
@@ -49,7 +49,7 @@ def map_windows(
         k = len(image) // height
         part = image[tuple(slice(k * s.start, k * (s.start + s.side)) for s in (rows, columns))]
         missing = [(0, k * s.side - n) for s, n in zip((rows, columns), part.shape, strict=False)]
-        return np.pad(part, [*missing, (0, 0)], "edge")
+        return np.pad(part, [*missing, (0, 0)], "symmetric")
 
     def collect(spans: tuple[_Span, _Span], parts: Sequence[jax.Array]) -> None:
         for i, part in enumerate(map(np.asarray, parts)):
