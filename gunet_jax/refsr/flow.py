@@ -10,7 +10,7 @@ import numpy as np
 
 from gunet_jax.refsr.bicubic import SCALE, shrink_matrix
 
-_REFINEMENTS = 3
+_REFINEMENTS = 2
 # Of fine detail: the variance of noise, and the variance below which there is no texture.
 _NOISE, _FLAT = 1e-5, 1e-5
 
@@ -77,6 +77,7 @@ def _search(small: np.ndarray, shrunk: np.ndarray, covered: np.ndarray) -> np.nd
     search.setFinestScale(0)
     search.setPatchStride(4)
     search.setVariationalRefinementAlpha(40)
+    search.setVariationalRefinementIterations(2)
     search.setGradientDescentIterations(12)
     doubled = (
         cv2.resize(x, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC) for x in (small, relit)

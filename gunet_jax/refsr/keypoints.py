@@ -68,11 +68,12 @@ def _matches(small: Keypoints, reference: Keypoints) -> np.ndarray:
     """(N, 2, 2) positions that choose each other, and clearly."""
     if min(len(small.positions), len(reference.positions)) < _FEWEST_INLIERS:
         return np.zeros((0, 2, 2))
-    distances = 1 - small.descriptors @ reference.descriptors.T
-    ours, nearest = np.arange(len(distances)), distances.argmin(1)
-    mutual, best = distances.argmin(0)[nearest] == ours, distances[ours, nearest]
-    distances[ours, nearest] = np.inf
-    kept = mutual & (best < _RATIO**2 * distances.min(1))
+    cosines = small.descriptors @ reference.descriptors.T
+    ours, nearest = np.arange(len(cosines)), cosines.argmax(1)
+    best = cosines[ours, nearest]
+    mutual = best == cosines.max(0)[nearest]  # `argmax` down columns is twenty times slower.
+    cosines[ours, nearest] = -1
+    kept = mutual & (1 - best < _RATIO**2 * (1 - cosines.max(1)))
     # A point with two orientations is listed twice, and must not vote twice.
     return np.unique(np.stack([small.positions, reference.positions[nearest]], 1)[kept], axis=0)
 
