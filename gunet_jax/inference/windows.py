@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 # Few, because each pair of them compiles once. The last holds a quarter of 1080 rows.
-_SIDES = (64, 160, 272)
+_SIDES = (64, 128, 192, 272)
 _WINDOWS_IN_FLIGHT = 2
 
 
