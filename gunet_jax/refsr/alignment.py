@@ -63,7 +63,7 @@ def _warps(
         homography = _stretch(size[0] / width, size[1] / height) @ homography
         places = flow.follow(small, _grey(source) / np.float32(255), homography)
         warped, covered = (
-            flow.warp(source, places, cv2.INTER_LANCZOS4),
+            flow.warp(source, places, cv2.INTER_CUBIC),
             flow.coverage(source, places),
         )
         grey = _grey(warped) / np.float32(255)
