@@ -21,7 +21,7 @@ from gunet_jax.refsr.keypoints import (
 _MOST_ZOOM = 1.4
 _SHORTEST_SIDE = 16
 _LEAST_LIKENESS, _LEAST_LIKENESS_OF_A_GUESS = 0.15, 0.7
-# Of `_surplus`, which is above 1 for a sharp photo. Below this, a reference can only blur.
+# Of `_surplus`, which is above 1 for a sharp photo. Below this, a second view seldom helps.
 _LEAST_SURPLUS = 0.55
 LONGEST_SIDE = 32_000
 """Of a large image or a reference, in `cv2.remap`."""
@@ -74,12 +74,14 @@ def _warps(
             yield warped, covered * merit**2
 
 
+def _mean_square(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Under each pixel of a grid of this shape."""
+    return cv2.resize(image**2, shape[::-1], interpolation=cv2.INTER_AREA)
+
+
 def _surplus(large: np.ndarray, shrunk: np.ndarray, covered: np.ndarray) -> float:
     """The detail that shrinking loses, over the finest that it keeps."""
-    lost = cv2.resize(
-        (large - enlarge(shrunk)) ** 2, shrunk.shape[::-1], interpolation=cv2.INTER_AREA
-    )
-    kept = flow.fine(shrunk) ** 2
+    lost, kept = _mean_square(large - enlarge(shrunk), shrunk.shape), flow.fine(shrunk) ** 2
     return float(np.sqrt((covered * lost).sum() / ((covered * kept).sum() + 1e-12)))
 
 
@@ -87,10 +89,7 @@ def _sharpness(large: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
     """Fine slopes over coarse ones. A blurred reference matches as well, but has less to give."""
 
     def energy(image: np.ndarray) -> np.ndarray:
-        squares = cv2.Laplacian(image, -1) ** 2
-        return cv2.blur(
-            cv2.resize(squares, shrunk.shape[::-1], interpolation=cv2.INTER_AREA), (15, 15)
-        )
+        return cv2.blur(_mean_square(cv2.Laplacian(image, -1), shrunk.shape), (15, 15))
 
     return np.sqrt((energy(large) + 1e-6) / (energy(shrunk) + 1e-4))
 
