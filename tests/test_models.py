@@ -7,12 +7,13 @@ import pytest
 
 from gunet_jax import UNet
 from gunet_jax.inference.arrays import count_params
-from gunet_jax.inference.strips import apply_in_strips
+from gunet_jax.inference.large_unet import in_strips
 from gunet_jax.itmo.networks import create_network
 from gunet_jax.itmo.restore import read_expandnet
 from gunet_jax.models.blocks import Layers
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.fusion import TransposedConv
+from gunet_jax.ops.winograd import convolve_by_tiles
 
 KEY = jax.random.key(0)
 
@@ -59,16 +60,40 @@ def test_interleaved_convolutions_are_a_transposed_convolution():
     np.testing.assert_allclose(ours.apply(variables, z), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("size", "tolerance"), [((91, 38), 1e-4), ((400, 301), 2e-3)])
-def test_strips_give_the_plain_networks_result(coffee, size, tolerance):
+@pytest.mark.parametrize(
+    ("size", "options", "tolerance"),
+    [
+        ((91, 38), {"features": (8, 64)}, 1e-4),
+        ((401, 302), {}, 2e-3),
+        ((58, 7), {"padding": "zeros", "batch_norm": False, "activation": "selu"}, 1e-4),
+        ((1, 2), {"features": (8,), "context": True}, 1e-4),
+    ],
+)
+def test_strips_give_the_plain_networks_result(coffee, size, options, tolerance):
     """Small maps get one cell a pixel, so any seam shows; large ones test the coarse grid."""
-    network = UNet((8, 8), bottleneck=1)
-    image = coffee[: size[0], : size[1]] / np.float32(255) - 0.5
-    variables = random_variables(network, image)
-    fast = jax.jit(functools.partial(apply_in_strips, network, strip_values=1))(variables, image)
+    network = UNet(**{"features": (8, 8), "bottleneck": 1} | options)
+    image = np.tile(coffee, (2, 1, 1))[: size[0], : size[1]] / np.float32(255) - 0.5
+    noise = np.random.default_rng(0)
+    # Fresh biases and statistics are all 0 or 1, which would hide a mistake in folding them.
+    variables = jax.tree.map(
+        lambda x: x + (x.ndim == 1) * noise.uniform(-0.3, 0.3, x.shape).astype(np.float32),
+        random_variables(network, image),
+    )
     plain = jax.jit(network.apply)(variables, image)
-    assert np.linalg.norm(fast - plain) < tolerance * np.linalg.norm(plain)
-    assert np.abs(fast - plain).max() < 5 * tolerance * np.abs(plain).max()
+    predict = in_strips(network, variables, strip_values=1)
+    # Traced, it takes the route of a GPU and of export.
+    for fast in (predict(image), jax.jit(predict)(image)):
+        assert np.linalg.norm(fast - plain) < tolerance * np.linalg.norm(plain)
+        assert np.abs(fast - plain).max() < 5 * tolerance * np.abs(plain).max()
+
+
+@pytest.mark.parametrize("size", [(3, 3), (10, 15)])
+def test_winograds_tiles_give_the_convolution(size):
+    noise = np.random.default_rng(0)
+    x, kernel = (noise.normal(size=s).astype(np.float32) for s in ((*size, 5), (3, 3, 5, 4)))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (0, 1))
+    expected = np.einsum("hwcij,ijcf->hwf", windows, kernel)
+    np.testing.assert_allclose(jax.jit(convolve_by_tiles)(x, kernel), expected, atol=2e-4)
 
 
 def test_expandnet_reproduces_the_released_network(shared):

@@ -7,24 +7,29 @@ from typing import Any
 import jax
 import platformdirs
 
+from gunet_jax.ops.cpu import BARRIER_REMOVER
+
 _NETWORK_OPTIONS = {
     # These passes hand convolutions to YNNPACK, which at some image widths is five times slower
     # than XLA's own. A release that lacks them ignores their names. Training keeps them, for they
     # also make BatchNorm's sums fast.
-    "xla_disable_hlo_passes": "library-rewriter,dot-library-rewriter",
+    "xla_disable_hlo_passes": f"library-rewriter,dot-library-rewriter,{BARRIER_REMOVER}",
     # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
     "xla_cpu_enable_fast_min_max": True,
 }
 
 
-def jit_network(function: Callable) -> Any:
-    """`jax.jit` for a network at full size, whose last argument is an image."""
-    compiled = jax.jit(function, compiler_options=_NETWORK_OPTIONS)
+def is_traced(arrays: Any) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arrays))
+
+
+def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any:
+    """`jax.jit` for a network at full size."""
+    compiled = jax.jit(function, static_argnums=static_argnums, compiler_options=_NETWORK_OPTIONS)
 
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.
-        is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments[-1]))
-        return (function if is_traced else compiled)(*arguments)
+        return (function if is_traced(arguments) else compiled)(*arguments)
 
     return call
 

@@ -1,132 +1,62 @@
-"""The paper's Guided UNet on a large image, without its full-size feature maps.
+"""Builds a large array from strips of rows, each small enough for the cache."""
 
-Tiling the whole network would be wrong, since Eq. 7's window spans the image. But each level is
-local on its way down and pointwise on its way up, so both run on strips of rows, and only the
-half-size y and z between them are ever held whole.
-"""
-
-from collections.abc import Callable, Mapping
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gunet_jax.models.unet import UNet
-from gunet_jax.ops.coarse_guided import coarse_coefficients, knot_positions
-from gunet_jax.ops.resize import interpolate
+from gunet_jax.inference.compiling import is_traced, jit_network
+from gunet_jax.inference.lanes import LANES, in_lanes
+from gunet_jax.ops.cpu import stored
 
-# Values in one strip of x. A GPU prefers few large launches to a warm cache.
-_CPU_STRIP, _GPU_STRIP = 1 << 21, 1 << 29
-# Rows at each end of a strip of y that the strip's own padding has spoilt.
-_HALO = 2
-
-
-def runs_in_strips(unet: UNet) -> bool:
-    """Whether its levels are made like the paper's."""
-    needed = (
-        "down",
-        "fuse",
-        "radius",
-        "repeats",
-        "kernel",
-        "outer_kernel",
-        "guide_limit",
-        "add_skip",
-    )
-    return all(getattr(unet, field) == getattr(UNet, field) for field in needed)
+# Values that one call returns. Its strips reuse one scratch space, which stays in one core's
+# cache; but past this size, malloc would map the result afresh, and each page would fault.
+_CALL_VALUES = 1 << 21
+_ALIGNMENT = 64
 
 
-def _in_strips(
-    function: Callable[[jax.Array, jax.Array], jax.Array],
-    image: jax.Array,
-    strip_rows: int,
-    *,
-    stride: int = 1,
-    halo: int = 0,
+def even_split(length: int, most: int) -> int:
+    """The size, up to `most`, of equal parts: an even number, so that two cores end together."""
+    parts = -(-length // max(most, 1))
+    return -(-length // (parts + parts % 2 if parts > 1 else 1))
+
+
+def _shareable(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array, aligned so that JAX takes it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
+@functools.partial(jit_network, static_argnums=(0, 1))
+def _run(strip: Callable, settings: tuple, arrays: tuple, tops: jax.Array) -> jax.Array:
+    if len(tops) == 1:
+        return strip(*arrays, tops[0], *settings)
+    strips = lax.map(lambda top: stored(strip(*arrays, top, *settings)), tops)
+    return strips.reshape(-1, *strips.shape[2:])
+
+
+def assemble(
+    like: jax.ShapeDtypeStruct, strip: Callable, arrays: tuple, count: int, *settings: Any
 ) -> jax.Array:
-    """Assembles function(strip, its first row), which keeps every `stride`th row."""
-    height = image.shape[0]
-    # The last strip must start on a multiple of the stride and end on the image's last row.
-    strip_rows += (height - strip_rows) % stride
-    if strip_rows >= height:
-        return function(image, jnp.array(0))
-    like = jax.eval_shape(function, image[:strip_rows], jnp.array(0))
-    # On an even height, the padding below is used by one convolution only, and spoils one row.
-    spoilt = 2 * halo - (1 - height % 2) if halo else 0
-    count = -(-(height - strip_rows) // (stride * (like.shape[0] - spoilt))) + 1
+    """Fills `like` with `strip(*arrays, top, count, *settings)`, its `count` rows from `top` on.
 
-    def add_strip(i: jax.Array, result: jax.Array) -> jax.Array:
-        top = i * ((height - strip_rows) // stride) // (count - 1)
-        strip = function(lax.dynamic_slice_in_dim(image, top * stride, strip_rows), top * stride)
-        if halo:
-            # The spoilt rows at the bottom are overwritten by the next strip.
-            sound = (jnp.arange(len(strip)) >= halo)[:, None, None] | (i == 0)
-            strip = jnp.where(sound, strip, lax.dynamic_slice_in_dim(result, top, len(strip)))
-        return lax.dynamic_update_slice_in_dim(result, strip, top, 0)
-
-    empty = jnp.zeros((-(-height // stride), *like.shape[1:]), like.dtype)
-    return lax.fori_loop(0, count, add_strip, empty)
-
-
-def _along_rows(knots: jax.Array, positions: jax.Array, run: int) -> jax.Array:
-    """`interpolate` down the rows, taken as linear over each `run` of them.
-
-    XLA writes a gather out to memory, but fuses this into whatever uses it.
+    `strip` is compiled, and may return anything for rows past the end.
     """
-    starts = np.arange(0, len(positions), run)
-    stops = np.minimum(starts + run, len(positions)) - 1
-    first, last = (interpolate(knots, positions[i], 0)[:, None] for i in (starts, stops))
-    share = (np.arange(run) / np.maximum(stops - starts, 1)[:, None]).astype(np.float32)
-    rows = first + share[..., None, None] * (last - first)
-    return rows.reshape(-1, *knots.shape[1:])[: len(positions)]
+    run = functools.partial(_run, strip, (count, *settings), arrays)
+    tops = np.arange(0, like.shape[0], count, dtype=np.int32)
+    if is_traced(arrays) or count == like.shape[0]:
+        return run(tops)[: like.shape[0]]
+    result = _shareable(like.shape, like.dtype)
+    group = even_split(len(tops), min(_CALL_VALUES // result[:count].size, -(-len(tops) // LANES)))
 
+    def store(top: np.int32) -> None:
+        part = result[top : top + group * count]
+        part[:] = np.asarray(run(top + tops[:group]))[: len(part)]
 
-def apply_in_strips(
-    unet: UNet,
-    variables: Mapping[str, Any],
-    image: jax.Array,
-    *,
-    before: Callable[[jax.Array], jax.Array] = jnp.asarray,
-    after: Callable[[jax.Array], jax.Array] = jnp.asarray,
-    strip_values: int | None = None,
-) -> jax.Array:
-    """`after(unet.apply(variables, before(image)))` for one image, if `runs_in_strips(unet)`.
-
-    `before` and `after` must be pointwise.
-    """
-    strip_values = strip_values or (_CPU_STRIP if jax.default_backend() == "cpu" else _GPU_STRIP)
-    height, width, _ = image.shape
-    strip_rows = max(strip_values // (width * unet.features[0]), 16 * _HALO)
-
-    def part(name: str, x: jax.Array) -> Any:
-        return unet.apply(variables, x, method=lambda m, x: getattr(m, name)(x, train=False))
-
-    def pre_skip(strip: jax.Array) -> jax.Array:
-        return part("pre_skip", before(strip))
-
-    y = _in_strips(
-        lambda strip, _: part("shrink", pre_skip(strip)), image, strip_rows, stride=2, halo=_HALO
-    )
-    if len(unet.features) > 1:
-        below = {name: collection["child"] for name, collection in variables.items()}
-        z = apply_in_strips(unet.lower_level(), below, y, strip_values=strip_values)
-    else:
-        z = part("child", y)
-
-    a, b = coarse_coefficients(y.astype(jnp.float32), z.astype(jnp.float32), unet.eps)
-    columns = knot_positions(a.shape[1], y.shape[1], width)
-    a, b = interpolate(a, columns, 1), interpolate(b, columns, 1)
-    rows = jnp.asarray(knot_positions(a.shape[0], y.shape[0], height))
-
-    run = max(height // len(a), 1) if len(a) < len(y) else 1
-
-    def decode(strip: jax.Array, top: jax.Array) -> jax.Array:
-        # Computing x again is cheaper than fetching it from memory.
-        x, here = pre_skip(strip), lax.dynamic_slice_in_dim(rows, top, len(strip))
-        q = _along_rows(a, here, run) * x + _along_rows(b, here, run)
-        return after(part("post_fuse", q.astype(x.dtype)))
-
-    # With no halo to pay for, these strips can be small enough for a faster cache.
-    return _in_strips(decode, image, max(strip_rows // 8 // run, 1) * run)
+    in_lanes(store, tops[::group])
+    return jax.device_put(result, may_alias=True)

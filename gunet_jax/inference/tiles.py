@@ -1,17 +1,18 @@
 """Pointwise work on tiles of one fixed shape, so that no image size compiles anything new."""
 
-import collections
+import itertools
 from collections.abc import Callable
 
 import jax
 import numpy as np
+
+from gunet_jax.inference.lanes import in_lanes
 
 TileFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], jax.Array]
 """(tile, the image rows that it holds, the columns) -> (rows, columns, C)."""
 
 # A CPU's tile fits its cache; a GPU's is large enough to hide the cost of launching it.
 _CPU_TILE, _GPU_TILE = (272, 480), (1088, 1920)
-_TILES_IN_FLIGHT = 3
 
 
 def map_tiles(function: TileFunction, image: np.ndarray) -> np.ndarray:
@@ -19,7 +20,7 @@ def map_tiles(function: TileFunction, image: np.ndarray) -> np.ndarray:
     height, width = image.shape[:2]
     tall, wide = _CPU_TILE if jax.default_backend() == "cpu" else _GPU_TILE
 
-    def launch(top: int, left: int) -> tuple[int, int, jax.Array]:
+    def compute(top: int, left: int) -> np.ndarray:
         tile = image[top : top + tall, left : left + wide]
         if tile.shape[:2] != (tall, wide):
             tile = np.pad(
@@ -27,19 +28,16 @@ def map_tiles(function: TileFunction, image: np.ndarray) -> np.ndarray:
             )
         rows = np.minimum(np.arange(top, top + tall), height - 1)
         columns = np.minimum(np.arange(left, left + wide), width - 1)
-        return top, left, function(tile, rows, columns)
+        return np.asarray(function(tile, rows, columns))[: height - top, : width - left]
 
-    waiting = [(top, left) for top in range(0, height, tall) for left in range(0, width, wide)]
-    running = collections.deque([launch(*waiting.pop())])
-    result = np.empty((height, width, running[0][2].shape[-1]), running[0][2].dtype)
-    while running:
-        # Dispatch is asynchronous: later tiles compute while this one is copied.
-        while waiting and len(running) < _TILES_IN_FLIGHT:
-            running.append(launch(*waiting.pop()))
-        top, left, tile = running.popleft()
-        result[top : top + tall, left : left + wide] = np.asarray(tile)[
-            : height - top, : width - left
-        ]
+    def store(corner: tuple[int, int]) -> None:
+        top, left = corner
+        result[top : top + tall, left : left + wide] = compute(top, left)
+
+    first = compute(0, 0)
+    result = np.empty((height, width, first.shape[-1]), first.dtype)
+    result[:tall, :wide] = first
+    in_lanes(store, list(itertools.product(range(0, height, tall), range(0, width, wide)))[1:])
     return result
 
 

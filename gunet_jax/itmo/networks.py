@@ -11,7 +11,7 @@ from flax.core import freeze
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import jit_network
-from gunet_jax.inference.strips import apply_in_strips, runs_in_strips
+from gunet_jax.inference.large_unet import in_strips, runs_in_strips
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.models.colornet import ColorNet
 from gunet_jax.models.expandnet import ExpandNet
@@ -39,20 +39,19 @@ class PaperNet(nn.Module):
         return _to_light(UNet(**self.unet, dtype=self.dtype, name="body")(_centre(photos), train))
 
 
-def infer(network: nn.Module, variables: Mapping[str, Any], photo: jax.Array) -> Any:
+def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any], jax.Array]:
     """Applies a network to one (H, W, 3) photo of any type, by the fast path if it has one."""
     if isinstance(network, PaperNet) and runs_in_strips(
         body := UNet(**network.unet, dtype=network.dtype)
     ):
         variables = {name: collection["body"] for name, collection in variables.items()}
-        return apply_in_strips(body, variables, photo, before=_centre, after=_to_light)
-    return network.apply(variables, to_unit_range(photo)[None])[0]
+        return in_strips(body, variables, before=_centre, after=_to_light)
 
+    @jit_network
+    def predict(variables: Mapping[str, Any], photo: jax.Array) -> Any:
+        return network.apply(variables, to_unit_range(photo)[None])[0]
 
-def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any], jax.Array]:
-    """`infer`, compiled for each size of photo."""
-    compiled = jit_network(functools.partial(infer, network))
-    return functools.partial(compiled, jax.device_put(variables))
+    return functools.partial(predict, jax.device_put(variables))
 
 
 _WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}

@@ -9,10 +9,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+NORM_EPSILON = 1e-5
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "selu": nn.selu}
 
 
-def _unrolled_product(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any) -> jax.Array:
+def unrolled_product(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any) -> jax.Array:
     rows = kernel.reshape(len(kernel), *(1,) * (x.ndim - 1), -1)
     return functools.reduce(jnp.add, (x[..., i, None] * row for i, row in enumerate(rows)))
 
@@ -47,7 +48,7 @@ class Layers:
         """
         if kernel == 1:
             x = x[..., ::stride, ::stride, :]
-            product = _unrolled_product if unroll else None
+            product = unrolled_product if unroll else None
             return nn.Dense(features, dtype=self.dtype, dot_general=product, name=name)(x)
         margins = [((kernel - 1) // 2, kernel // 2)] * 2
         if self.padding == "reflect":
@@ -58,7 +59,9 @@ class Layers:
     def normalize(self, x: jax.Array, name: str, *, train: bool) -> jax.Array:
         if not self.batch_norm:
             return x
-        return nn.BatchNorm(not train, momentum=0.9, epsilon=1e-5, dtype=self.dtype, name=name)(x)
+        return nn.BatchNorm(
+            not train, momentum=0.9, epsilon=NORM_EPSILON, dtype=self.dtype, name=name
+        )(x)
 
 
 class ResidualBlock(nn.Module):

@@ -1,4 +1,4 @@
-"""Eq. 7's coefficients from a coarse grid.
+"""Eq. 7's filter from a coarse grid.
 
 The window is half the map or more, so a and b are smooth, and sums over cells determine them
 closely. That costs one pass over the features where the exact filter takes dozens.
@@ -9,19 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gunet_jax.ops.guided import local_linear_model, moments, typical_value, whole_map_radius
-from gunet_jax.ops.resize import source_positions
+from gunet_jax.ops.box import widen
+from gunet_jax.ops.cpu import stored
+from gunet_jax.ops.guided import local_linear_model, moments, whole_map_radius
+from gunet_jax.ops.resize import interpolate, source_positions
 
 _CELLS = 48
+
+
+def cell_size(size: int) -> int:
+    """Along an axis of this size; the last cell may be shorter."""
+    return -(-size // _CELLS)
 
 
 class _Axis:
     """Cuts an axis into cells, and places as many knots on it, the two ends included."""
 
     def __init__(self, size: int, radius: int) -> None:
-        self._size, self._radius = size, radius
-        self.cell = -(-size // _CELLS)
-        self._edges = np.minimum(np.arange(0, size + self.cell, self.cell), size)
+        self._radius, cell = radius, cell_size(size)
+        self._edges = np.minimum(np.arange(0, size + cell, cell), size)
         self.lengths = np.diff(self._edges)
         self.centres = self._edges[:-1] + (self.lengths - 1) / 2
         self.knots = np.linspace(0, size - 1, min(size, _CELLS + 1))
@@ -35,38 +41,55 @@ class _Axis:
 
 def _apply(matrices: list[np.ndarray], grid: jax.Array) -> jax.Array:
     rows, columns = matrices
-    return jnp.einsum("ih,hwc,jw->ijc", rows, grid, columns, precision="highest")
+    return jnp.einsum("ih,hmwc,jw->imjc", rows, grid, columns, precision="highest")
 
 
-def knot_positions(knots: int, low_size: int, size: int) -> np.ndarray:
-    """Where each of `size` high-resolution pixels lies among an axis's knots."""
-    return source_positions(low_size, size) * (knots - 1) / max(low_size - 1, 1)
+def cell_sums(y: jax.Array, z: jax.Array, centre: jax.Array, inside: jax.Array) -> jax.Array:
+    """The (n, 4, columns of cells, C) moments of n rows of cells.
 
-
-def coarse_coefficients(y: jax.Array, z: jax.Array, eps: float) -> tuple[jax.Array, jax.Array]:
-    """Eqs. 3 and 4 for (h, w, C) features, at knots that `knot_positions` locates."""
-    rows, columns = map(_Axis, y.shape[:2], whole_map_radius(*y.shape[:2]))
-    centre_y, centre_z = typical_value(y), typical_value(z)
-
-    def sum_cells(top: jax.Array) -> list[jax.Array]:
-        # The last row of cells may be short: its band starts early, and the overlap is masked.
-        start = jnp.minimum(top, len(y) - rows.cell)
-        own = (start + jnp.arange(rows.cell) >= top)[:, None, None]
-        band_y, band_z = (
-            jnp.where(own, lax.dynamic_slice_in_dim(x, start, rows.cell) - centre, 0)
-            for x, centre in ((y, centre_y), (z, centre_z))
-        )
-        # Unrolled, so that the products are summed as they are made.
-        lines = zip(*map(moments, band_y, band_z), strict=True)
-        cell, padding = (columns.cell, 1), [(0, -y.shape[1] % columns.cell), (0, 0)]
-        return [lax.reduce_window(sum(m), 0.0, lax.add, cell, cell, padding) for m in lines]
-
-    # A CPU keeps one row of cells in its cache; a GPU does best with all at once.
-    tops = jnp.arange(0, len(y), rows.cell)
-    sums = lax.map(
-        sum_cells, tops, batch_size=None if jax.default_backend() == "cpu" else len(tops)
+    Args:
+        y: (n * cell, w, C).
+        z: like y.
+        centre: the `typical_value` of the whole y.
+        inside: (n, cell), false for rows past the image's end.
+    """
+    y, z = (
+        jnp.where(inside[..., None, None], x.reshape(*inside.shape, *x.shape[1:]), 0)
+        for x in (widen(y) - centre, widen(z))
     )
-    to_centres = [axis.windows(axis.centres) / axis.lengths for axis in (rows, columns)]
-    a, b = local_linear_model((_apply(to_centres, grid) for grid in sums), eps)
-    to_knots = [axis.windows(axis.knots) for axis in (rows, columns)]
-    return _apply(to_knots, a), _apply(to_knots, b + centre_z - a * centre_y)
+    # Unrolled, so that the products are summed as they are made.
+    lines = zip(*(moments(y[:, i], z[:, i]) for i in range(y.shape[1])), strict=True)
+    width = y.shape[2]
+    cell, padding = (1, cell_size(width), 1), [(0, 0), (0, -width % cell_size(width)), (0, 0)]
+    return jnp.stack(
+        [lax.reduce_window(sum(m), 0.0, lax.add, cell, cell, padding) for m in lines], 1
+    )
+
+
+def knots_from_sums(
+    sums: jax.Array, centre: jax.Array, size: tuple[int, int], eps: float
+) -> jax.Array:
+    """Eqs. 3 and 4 from the `cell_sums` of a y of this size: (knots, a and b, knots, C)."""
+    axes = list(map(_Axis, size, whole_map_radius(*size)))
+    means = _apply([axis.windows(axis.centres) / axis.lengths for axis in axes], sums)
+    a, b = local_linear_model((means[:, i] for i in range(means.shape[1])), eps)
+    return _apply([axis.windows(axis.knots) for axis in axes], jnp.stack([a, b - a * centre], 1))
+
+
+def apply_knots(knots: jax.Array, x: jax.Array, rows: jax.Array, height: int) -> jax.Array:
+    """Eq. 6 for (n * cell, W, C) of an x that has `height` rows; `rows` is (n, cell).
+
+    Down a cell, a and b are taken as linear. XLA fuses that, but would write a gather out.
+    """
+
+    def positions(axis: int, size: int) -> np.ndarray:
+        low = -(-size // 2)
+        return source_positions(low, size) * (knots.shape[axis] - 1) / max(low - 1, 1)
+
+    first, last = rows[:, :1], rows[:, -1:]
+    ends = jnp.asarray(positions(0, height))[jnp.hstack([first, last]).ravel()]
+    ends = interpolate(stored(interpolate(knots, ends, 0)), positions(2, x.shape[1]), 2)
+    ends = stored(ends).reshape(len(rows), 2, 2, 1, *x.shape[1:])
+    share = stored((rows - first) / jnp.maximum(last - first, 1))[..., None, None]
+    a, b = (ends[:, 0, i] + share * (ends[:, 1, i] - ends[:, 0, i]) for i in range(2))
+    return (a * x.reshape(a.shape) + b).reshape(x.shape)
