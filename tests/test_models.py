@@ -13,7 +13,7 @@ from gunet_jax.itmo.restore import read_expandnet
 from gunet_jax.models.blocks import Layers
 from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.fusion import TransposedConv
-from gunet_jax.ops.winograd import convolve_by_tiles
+from gunet_jax.ops.winograd import convolve_by_tiles, spread_kernel
 
 KEY = jax.random.key(0)
 
@@ -93,7 +93,9 @@ def test_winograds_tiles_give_the_convolution(size):
     x, kernel = (noise.normal(size=s).astype(np.float32) for s in ((*size, 5), (3, 3, 5, 4)))
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (0, 1))
     expected = np.einsum("hwcij,ijcf->hwf", windows, kernel)
-    np.testing.assert_allclose(jax.jit(convolve_by_tiles)(x, kernel), expected, atol=2e-4)
+    np.testing.assert_allclose(
+        jax.jit(convolve_by_tiles)(x, spread_kernel(kernel)), expected, atol=2e-4
+    )
 
 
 def test_expandnet_reproduces_the_released_network(shared):

@@ -11,7 +11,7 @@ from jax import lax
 
 from gunet_jax.models.blocks import ACTIVATIONS, NORM_EPSILON, Layers, unrolled_product
 from gunet_jax.ops.cpu import pick_pixels, stored, tunes_for_cpu
-from gunet_jax.ops.winograd import convolve_by_tiles
+from gunet_jax.ops.winograd import convolve_by_tiles, spread_kernel
 
 Pointwise = Callable[[jax.Array], jax.Array]
 
@@ -26,7 +26,7 @@ def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     is_wide = x.shape[-1] >= _WINOGRAD_CHANNELS and x.dtype == jnp.float32
     if stride == 1 and is_wide and tunes_for_cpu():
-        return convolve_by_tiles(x, kernel)
+        return convolve_by_tiles(x, spread_kernel(kernel))
     layout = ("NHWC", "HWIO", "NHWC")
     return lax.conv_general_dilated(x[None], kernel, (stride,) * 2, "VALID", None, None, layout)[0]
 

@@ -1,6 +1,5 @@
 """A convolutional network over an image of any size, in overlapping windows of a few shapes."""
 
-import collections
 import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,9 +7,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from gunet_jax.inference.lanes import in_lanes
+
 # Few, because each pair of them compiles once. The last holds a quarter of 1080 rows.
-_SIDES = (64, 128, 192, 272)
-_WINDOWS_IN_FLIGHT = 2
+_SIDES = (64, 128, 192, 256, 272)
 
 
 class _Span(NamedTuple):
@@ -43,7 +43,7 @@ def map_windows(
     An image smaller than a window is mirrored to fill it, which means the same at every k.
     """
     height, width = images[0].shape[:2]
-    results: list[np.ndarray] = []
+    results: dict[int, np.ndarray] = {}
 
     def window(image: np.ndarray, rows: _Span, columns: _Span) -> np.ndarray:
         k = len(image) // height
@@ -51,19 +51,16 @@ def map_windows(
         missing = [(0, k * s.side - n) for s, n in zip((rows, columns), part.shape, strict=False)]
         return np.pad(part, [*missing, (0, 0)], "symmetric")
 
-    def collect(spans: tuple[_Span, _Span], parts: Sequence[jax.Array]) -> None:
+    def store(spans: tuple[_Span, _Span]) -> None:
+        parts = function(*(window(image, *spans) for image in images))
         for i, part in enumerate(map(np.asarray, parts)):
             k = len(part) // spans[0].side
-            if i == len(results):
-                results.append(np.empty((k * height, k * width, part.shape[-1]), part.dtype))
+            # Whichever lane ends first makes the array.
+            result = results.setdefault(
+                i, np.empty((k * height, k * width, part.shape[-1]), part.dtype)
+            )
             kept = tuple(slice(k * (s.first - s.start), k * (s.last - s.start)) for s in spans)
-            results[i][tuple(slice(k * s.first, k * s.last) for s in spans)] = part[kept]
+            result[tuple(slice(k * s.first, k * s.last) for s in spans)] = part[kept]
 
-    running: collections.deque = collections.deque()
-    for spans in itertools.product(_spans(height, halo), _spans(width, halo)):
-        running.append((spans, function(*(window(image, *spans) for image in images))))
-        if len(running) > _WINDOWS_IN_FLIGHT:
-            collect(*running.popleft())
-    while running:
-        collect(*running.popleft())
-    return results
+    in_lanes(store, itertools.product(_spans(height, halo), _spans(width, halo)))
+    return list(results.values())

@@ -17,10 +17,12 @@ from gunet_jax.inference.arrays import as_photo, count_params
 from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.windows import map_windows
 from gunet_jax.media.files import MAX_PIXELS
+from gunet_jax.ops.cpu import stored
 from gunet_jax.ops.depth import with_depth
 from gunet_jax.ops.resize import depth_to_space
 from gunet_jax.refsr.alignment import LONGEST_SIDE
 from gunet_jax.refsr.bicubic import SCALE, enlarge
+from gunet_jax.refsr.fast_blocks import fast_blocks
 from gunet_jax.training.task import Variables
 
 _HALO = 12
@@ -110,9 +112,10 @@ def _compiled(network: nn.Module) -> Callable:
     """Shared by all weights of a network, so that each validation does not compile again."""
 
     def predict(variables: Variables, *inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        result = network.apply(variables, *(x[None] for x in inputs))
+        with fast_blocks():
+            result = network.apply(variables, *(x[None] for x in inputs))
         image, confidence = result.image[0], result.confidence[0]  # type: ignore[union-attr]
-        image = depth_to_space(with_depth(image, inputs[0].dtype), SCALE)
+        image = depth_to_space(stored(with_depth(image, inputs[0].dtype)), SCALE)
         return image, jnp.mean(confidence, axis=-1, keepdims=True)
 
     return jit_network(predict)

@@ -1,0 +1,60 @@
+"""The shipped model's residual blocks at inference on a CPU: Winograd's tiles, a strip at a time."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from gunet_jax.ops.cpu import stored, tunes_for_cpu
+from gunet_jax.ops.winograd import TILE, convolve_by_tiles, spread_kernel
+from gunet_jax.refsr.enlarger import Blocks
+
+_STRIP_PIXELS = 8000
+
+
+def _apply_blocks(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.Array:
+    height, width, _ = x.shape
+    wide = width + -width % TILE
+    strips = -(-height * wide // _STRIP_PIXELS)
+    rows = -(-height // (strips * TILE)) * TILE
+    strips = -(-height // rows)
+
+    def zero_outside(part: jax.Array, top: jax.Array, left: int) -> jax.Array:
+        down, across = top + jnp.arange(len(part)), left + jnp.arange(part.shape[1])
+        inside = ((down >= 0) & (down < height))[:, None] & ((across >= 0) & (across < width))[None]
+        return jnp.where(stored(inside)[..., None], part, 0)
+
+    def block(x: jax.Array, kernels: list[jax.Array]) -> tuple[jax.Array, None]:
+        def add_strip(i: jax.Array, result: jax.Array) -> jax.Array:
+            top = i * rows
+            part = stored(lax.dynamic_slice_in_dim(x, top, rows + TILE + 2))
+            hidden = nn.silu(convolve_by_tiles(part, kernels[0])[: rows + 2, : wide + 2])
+            change = convolve_by_tiles(zero_outside(hidden, top - 1, -1), kernels[1])
+            part = zero_outside(part[2 : rows + 2, 2 : wide + 2] + 0.5 * change, top, 0)
+            return lax.dynamic_update_slice(result, stored(part), (top + 2, 2, 0))
+
+        return lax.fori_loop(0, strips, add_strip, jnp.zeros_like(x)), None
+
+    kernels = [
+        spread_kernel(jnp.stack([params[f"{name}_{i}"]["kernel"] for i in range(count)]))
+        for name in ("in", "out")
+    ]
+    margins = [(2, strips * rows - height + TILE), (2, wide - width + TILE), (0, 0)]
+    return lax.scan(block, jnp.pad(stored(x), margins), kernels)[0][2 : height + 2, 2 : width + 2]
+
+
+def fast_blocks() -> contextlib.AbstractContextManager:
+    """While a network is traced in this context, its `Blocks` take this form."""
+
+    def intercept(call: Callable, arguments: Any, options: Any, context: Any) -> Any:
+        module = context.module
+        if isinstance(module, Blocks) and module.count and tunes_for_cpu():
+            params = module.variables["params"]
+            return jnp.stack([_apply_blocks(params, module.count, x) for x in arguments[0]])
+        return call(*arguments, **options)
+
+    return nn.intercept_methods(intercept)
