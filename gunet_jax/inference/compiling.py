@@ -7,16 +7,13 @@ from typing import Any
 import jax
 import platformdirs
 
-from gunet_jax.ops.cpu import BARRIER_REMOVER
+from gunet_jax.ops.cpu import tuned_jit
 
-_NETWORK_OPTIONS = {
-    # These passes hand convolutions to YNNPACK, which at some image widths is five times slower
-    # than XLA's own. A release that lacks them ignores their names. Training keeps them, for they
-    # also make BatchNorm's sums fast.
-    "xla_disable_hlo_passes": f"library-rewriter,dot-library-rewriter,{BARRIER_REMOVER}",
-    # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
-    "xla_cpu_enable_fast_min_max": True,
-}
+# These passes hand convolutions to YNNPACK, which at some image widths is five times slower than
+# XLA's own. Training keeps them, for they also make BatchNorm's sums fast.
+_SKIPPED_PASSES = ("library-rewriter", "dot-library-rewriter")
+# ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
+_OPTIONS = {"xla_cpu_enable_fast_min_max": True}
 
 
 def is_traced(arrays: Any) -> bool:
@@ -25,7 +22,9 @@ def is_traced(arrays: Any) -> bool:
 
 def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any:
     """`jax.jit` for a network at full size."""
-    compiled = jax.jit(function, static_argnums=static_argnums, compiler_options=_NETWORK_OPTIONS)
+    compiled = tuned_jit(
+        function, without=_SKIPPED_PASSES, options=_OPTIONS, static_argnums=static_argnums
+    )
 
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.

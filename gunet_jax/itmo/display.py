@@ -6,6 +6,7 @@
 import jax
 import jax.numpy as jnp
 
+from gunet_jax.inference.compiling import jit_network
 from gunet_jax.media import primaries
 from gunet_jax.ops.color import (
     luminance,
@@ -15,9 +16,17 @@ from gunet_jax.ops.color import (
     to_unit_range,
     weighted_channels,
 )
+from gunet_jax.ops.cpu import stored
 
 SDR_WHITE_NITS = 203.0
 _TO_BT2020 = primaries.conversion(primaries.BT709, primaries.BT2020).T.tolist()
+
+
+def _linear(tile: jax.Array) -> jax.Array:
+    if tile.dtype != jnp.uint8:
+        return stored(srgb_to_linear(to_unit_range(tile)))
+    table = stored(srgb_to_linear(to_unit_range(jnp.arange(256, dtype=jnp.uint8))))
+    return stored(table[tile])
 
 
 def _brightest(rgb: jax.Array) -> jax.Array:
@@ -40,17 +49,19 @@ def pq_encode(nits: jax.Array) -> jax.Array:
     return power((3424 + 77216 * raised) / (4096 + 76544 * raised), 2523 / 32)
 
 
-@jax.jit
+@jit_network
 def gain_map_codes(tile: jax.Array, light: jax.Array, headroom: float) -> jax.Array:
     """(..., 1) uint8, linear in stops from 0 to the headroom's."""
-    gain = display_gain(srgb_to_linear(to_unit_range(tile)), light, headroom)
+    gain = stored(display_gain(_linear(tile), light, headroom))
     return jnp.round(255 * jnp.log(gain) / jnp.log(headroom)).astype(jnp.uint8)
 
 
-@jax.jit
+@jit_network
 def pq_codes(tile: jax.Array, light: jax.Array, headroom: float) -> jax.Array:
     """(..., 3) uint16, full-range BT.2100 PQ."""
-    sdr = srgb_to_linear(to_unit_range(tile))
-    nits = SDR_WHITE_NITS * sdr * display_gain(sdr, light, headroom)
-    wide = jnp.concatenate([weighted_channels(nits, row) for row in _TO_BT2020], axis=-1)
+    sdr = _linear(tile)
+    nits = stored(SDR_WHITE_NITS * display_gain(sdr, light, headroom))
+    wide = stored(
+        jnp.concatenate([nits * weighted_channels(sdr, row) for row in _TO_BT2020], axis=-1)
+    )
     return jnp.round(65535 * jnp.minimum(pq_encode(wide), 1)).astype(jnp.uint16)

@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gunet_jax.inference.arrays import as_photo, count_params
+from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
 from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
-from gunet_jax.ops.resize import bilinear_rows, transform_planes
+from gunet_jax.ops.resize import bilinear_rows, interpolate, source_positions
 
 _GAIN_SAMPLES = 192
 
@@ -133,13 +134,15 @@ class WholeImageExpander(Expander):
         return light
 
 
-@jax.jit
+@jit_network
 def _render_tile(
     plan: Plan, size: tuple[int, int], tile: jax.Array, rows: jax.Array, columns: jax.Array
 ) -> jax.Array:
     curve, maps = plan.content
-    down, across = map(bilinear_rows, maps.shape[1:], size, (rows, columns))
-    return plan.gain * render(to_unit_range(tile), curve, transform_planes(maps, down, across))
+    across = bilinear_rows(maps.shape[2], size[1], columns)
+    maps = jnp.matmul(maps, across.T, precision="highest")
+    maps = interpolate(maps, source_positions(maps.shape[1], size[0], rows), 1)
+    return plan.gain * render(to_unit_range(tile), curve, maps)
 
 
 class RecipeExpander(Expander):

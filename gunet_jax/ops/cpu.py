@@ -1,31 +1,38 @@
-"""When to take the forms that suit XLA on a CPU, and how to keep it from fusing too much."""
+"""Control over what XLA fuses on a CPU. It acts only in programs that are compiled for it."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
-from typing import TypeVar
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import jax
 
 _Arrays = TypeVar("_Arrays")
-_EXPORTING = contextvars.ContextVar("exporting", default=False)
-
-BARRIER_REMOVER = "cse_barrier_expander"
-"""The XLA pass that a program must disable, or `stored` does nothing."""
+_TUNED = jax.make_user_context(default_value=False)
+_BARRIER_REMOVER = "cse_barrier_expander"
 
 
-@contextlib.contextmanager
-def exporting() -> Iterator[None]:
-    """For tracing a program that another runtime will run, which does best with plain forms."""
-    token = _EXPORTING.set(True)
-    try:
-        yield
-    finally:
-        _EXPORTING.reset(token)
+def tuned_jit(
+    function: Callable, *, without: tuple[str, ...] = (), options: Mapping | None = None, **jit: Any
+) -> Any:
+    """`jax.jit`, in which `stored` takes effect. It cannot be called from another jit.
+
+    Args:
+        without: further XLA passes to skip. A release that lacks one ignores its name.
+        options: further compiler options.
+    """
+
+    @functools.wraps(function)
+    def tuned(*arguments: Any) -> Any:
+        with _TUNED(jax.default_backend() == "cpu"):
+            return function(*arguments)
+
+    skipped = {"xla_disable_hlo_passes": ",".join((_BARRIER_REMOVER, *without))}
+    return jax.jit(tuned, compiler_options={**skipped, **(options or {})}, **jit)
 
 
 def tunes_for_cpu() -> bool:
-    return jax.default_backend() == "cpu" and not _EXPORTING.get()
+    """Whether a `tuned_jit` is tracing for a CPU."""
+    return _TUNED.value
 
 
 def stored(arrays: _Arrays) -> _Arrays:

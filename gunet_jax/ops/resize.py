@@ -8,6 +8,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from gunet_jax.ops.cpu import stored
+
 
 def source_positions(source_size: int, size: int, pixels: Any = None) -> Any:
     """Where the centres of `size` pixels, or some of them, fall on an axis of `source_size`."""
@@ -21,7 +23,8 @@ def interpolate(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> j
     below = positions.astype(np.int32)
     weight = jnp.asarray(positions - below, x.dtype)
     weight = weight.reshape([-1 if i == axis else 1 for i in range(x.ndim)])
-    first, second = (jnp.take(x, index, axis, mode="clip") for index in (below, below + 1))
+    taps = [jnp.take(x, index, axis, mode="clip") for index in (below, below + 1)]
+    first, second, weight = stored((*taps, weight))
     return first + weight * (second - first)
 
 

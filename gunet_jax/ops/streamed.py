@@ -1,7 +1,9 @@
 """Window means of a large image on a CPU, a row at a time, so that all the work stays in cache."""
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +11,25 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from gunet_jax.ops.box import Arrays, sum_by_runs, window_counts
-from gunet_jax.ops.cpu import tunes_for_cpu
 
 _SHORTEST_SIDE = 512
 _FAN_IN = 4
+_ALLOWED = contextvars.ContextVar("streaming", default=True)
+
+
+@contextlib.contextmanager
+def without_streaming() -> Iterator[None]:
+    """For tracing a program that another runtime will run, to which loops over rows are slow."""
+    token = _ALLOWED.set(False)
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
 
 
 def is_worth_streaming(image: jax.Array) -> bool:
-    return min(image.shape[-3:-1]) >= _SHORTEST_SIDE and tunes_for_cpu()
+    is_large = min(image.shape[-3:-1]) >= _SHORTEST_SIDE
+    return is_large and _ALLOWED.get() and jax.default_backend() == "cpu"
 
 
 def _row(x: jax.Array, index: ArrayLike) -> jax.Array:

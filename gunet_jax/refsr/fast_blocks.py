@@ -1,4 +1,4 @@
-"""The shipped model's residual blocks at inference on a CPU: Winograd's tiles, a strip at a time."""
+"""The shipped model's residual blocks at inference on a CPU: Winograd's tiles, strip by strip."""
 
 import contextlib
 from collections.abc import Callable, Mapping

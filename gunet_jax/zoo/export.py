@@ -7,7 +7,7 @@ import onnx_ir
 from jax.extend.core import jaxpr_as_fun
 
 from gunet_jax.itmo.expander import Expander
-from gunet_jax.ops.cpu import exporting
+from gunet_jax.ops.streamed import without_streaming
 
 _OPSET = 21
 _DEFAULT_SIZE = 1920, 1080
@@ -42,7 +42,7 @@ def to_onnx(model: Expander, size: tuple[int, int] | None = None) -> bytes:
     shape = jax.export.symbolic_shape(f"1, {height}, {width}, 3")
     photo = jax.ShapeDtypeStruct(shape, np.float32)
     # Traced first, since jax2onnx replaces Flax's layers and NumPy's functions while it traces.
-    with exporting():
+    with without_streaming():
         program = jaxpr_as_fun(jax.make_jaxpr(lambda x: model.traced(x[0])[None])(photo))
     graph = jax2onnx.to_onnx(
         lambda photos: program(photos)[0],
