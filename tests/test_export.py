@@ -22,9 +22,11 @@ def test_itmo_exports_for_any_size(gunet, itmo, rocket, tmp_path):
 
 
 def test_the_papers_network_exports_at_a_size(gunet, rocket, tmp_path):
-    assert gunet("export", "--model=itmo-paper", "--size=45x30", "-o", tmp_path / "m.onnx")[0] == 0
+    assert (
+        gunet("export", "--model=itmo-paper", "--size=601x400", "-o", tmp_path / "m.onnx")[0] == 0
+    )
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    check(session, gunet_jax.load("itmo-paper"), rocket[::12, ::12][:30, :45])
+    check(session, gunet_jax.load("itmo-paper"), rocket[:400, :601])
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,19 @@ def test_a_view_of_a_whole_image_is_that_image(light):
     np.testing.assert_allclose(jax.jit(view)(jax.random.key(0), pool), square, atol=1e-3)
 
 
+def test_a_view_of_a_panorama_keeps_a_pinhole_cameras_lines_straight():
+    """Each pixel holds its direction, so a row or column of the view must lie in one plane."""
+    latitude, longitude = (np.indices((256, 512)) + 0.5) * np.pi / 256
+    directions = np.dstack(
+        [*(np.sin(latitude) * f(longitude) for f in (np.cos, np.sin)), np.cos(latitude)]
+    )
+    view = jax.jit(functools.partial(random_view, size=32, smallest_crop=32, perspective=True))
+    for seed in range(8):
+        seen = np.asarray(view(jax.random.key(seed), pack([directions], [1])))
+        spreads = np.linalg.svd(np.concatenate([seen, seen.swapaxes(0, 1)]), compute_uv=False)
+        assert spreads[:, 1].min() > 0.3 and spreads[:, 2].max() < 0.02
+
+
 def test_a_place_stays_on_one_side_of_the_split():
     names = [
         f"{place}_{i:02}.exr" for place in ("hall", "quarry", "studio", "yard") for i in (1, 2)

@@ -1,4 +1,5 @@
 import cv2
+import jax
 import numpy as np
 import pytest
 import skimage.data
@@ -7,11 +8,14 @@ from PIL import Image
 import gunet_jax
 from gunet_jax.errors import InputError
 from gunet_jax.inference.windows import map_windows
+from gunet_jax.models.initial import random_variables
+from gunet_jax.ops.cpu import tuned_jit
 from gunet_jax.ops.resize import depth_to_space
 from gunet_jax.refsr.albums import albums_in, cases_of
 from gunet_jax.refsr.alignment import align
 from gunet_jax.refsr.bicubic import enlarge, shrink, shrink_matrix, trim
-from gunet_jax.refsr.enlarger import packed_bicubic
+from gunet_jax.refsr.enlarger import Blocks, packed_bicubic
+from gunet_jax.refsr.fast_blocks import fast_blocks
 from gunet_jax.refsr.restore import create_network
 from gunet_jax.refsr.scores import y_psnr
 from gunet_jax.zoo.loading import SHIPPED, find_weights
@@ -43,6 +47,20 @@ def test_the_score_gives_bicubic_its_published_figure(shared):
     assert np.mean([y_psnr(enlarge(shrink(t)), t) for t in truths]) == pytest.approx(
         28.43, abs=0.02
     )
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (131, 90)])
+def test_fast_blocks_give_the_plain_ones_result(shape):
+    blocks, x = Blocks(2, 6, np.float32), np.random.default_rng(0).normal(size=(2, *shape, 4))
+    variables = random_variables(blocks, inputs=[x])
+
+    def fast(x):
+        with fast_blocks():
+            return blocks.apply(variables, x)
+
+    if jax.default_backend() == "cpu":
+        assert "conv_general" not in str(tuned_jit(fast).trace(x).jaxpr)
+    np.testing.assert_allclose(tuned_jit(fast)(x), blocks.apply(variables, x), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (64, 65), (300, 141), (90, 700)])

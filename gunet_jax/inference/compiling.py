@@ -1,6 +1,7 @@
 """How networks are compiled, and how compiled programs are kept between runs."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -22,13 +23,16 @@ def is_traced(arrays: Any) -> bool:
 
 def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any:
     """`jax.jit` for a network at full size."""
-    compiled = tuned_jit(
-        function, without=_SKIPPED_PASSES, options=_OPTIONS, static_argnums=static_argnums
-    )
+
+    @functools.cache  # Made at the first call, since importing must not start JAX's backend.
+    def compiled() -> Callable:
+        return tuned_jit(
+            function, without=_SKIPPED_PASSES, options=_OPTIONS, static_argnums=static_argnums
+        )
 
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.
-        return (function if is_traced(arguments) else compiled)(*arguments)
+        return (function if is_traced(arguments) else compiled())(*arguments)
 
     return call
 

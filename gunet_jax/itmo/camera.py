@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gunet_jax.ops.color import luma, luminance, power
 from gunet_jax.ops.jpeg import simulate_jpeg
 from gunet_jax.ops.quantile import quantile
-from gunet_jax.ops.resize import cell_means, resize_planes
+from gunet_jax.ops.resize import resize_planes, transform_planes
 
 _BINS_PER_STOP, _STOPS_SEARCHED, _WINDOW_STOPS = 16, 32, 8
 
@@ -92,9 +93,11 @@ def _power_curve(draw: Draws, x: jax.Array, plain: jax.Array) -> jax.Array:
 
 def _edited_curve(draw: Draws, x: jax.Array) -> jax.Array:
     """Shadows lifted locally, highlights rolled off, then a contrast curve and saturation."""
-    surround = cell_means(jnp.log(luminance(jnp.clip(x, 0, 1)) + 0.01), x.shape[0] // 8)
+    log_grey, cell = jnp.log(luminance(jnp.clip(x, 0, 1))[..., 0] + 0.01), len(x) // 8
+    averages = (np.eye(side // cell).repeat(cell, axis=1) / cell for side in log_grey.shape)
+    surround = transform_planes(log_grey, *averages)
     strength = draw.chance(0.4) * draw.uniform(0, 0.35)
-    lift = resize_planes(jnp.exp(-strength * surround[..., 0]), x.shape[:2])
+    lift = resize_planes(jnp.exp(-strength * surround), x.shape[:2])
     x = jnp.clip(x * lift[..., None], 0, 1)
     knee = jnp.exp(draw.uniform(-2.5, 2.0))
     compressed = jnp.where(
@@ -111,7 +114,9 @@ def random_photo(key: jax.Array, light: jax.Array) -> jax.Array:
     draw = Draws(scalars)
     metered = light[::2, ::2]
     # Uniform noise of unit variance is cheaper than Gaussian, and alike after rounding and JPEG.
-    unit_noise = (jax.random.bits(grain, (*light.shape[:2], 3), jnp.uint8) - 127.5) / 73.9
+    words = jax.random.bits(grain, (light.size // 4,), jnp.uint32)  # A byte would cost as much.
+    codes = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(light.shape)
+    unit_noise = (codes - 127.5) / 73.9
     noise_gain = draw.chance(0.6) * jnp.exp(draw.uniform(-2, 1.5))
     any_clipping = jnp.exp(draw.uniform(-6.5, -1.3))
     quality, compressed = draw.uniform(80, 99), draw.chance(0.4)

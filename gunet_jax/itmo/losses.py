@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from gunet_jax.itmo.scaling import mean_log_gain, well_exposed
 from gunet_jax.metrics.pu import PU21_BRIGHTEST, PU21_PEAK, pu21_unclipped
-from gunet_jax.ops.color import power
+from gunet_jax.ops.color import power, weighted_channels
 
 # 34 dB. Without a floor, the easiest examples would have the largest gradients.
 _ERROR_FLOOR = 10**-3.4
@@ -14,10 +14,11 @@ _ERROR_FLOOR = 10**-3.4
 def l1_cosine(prediction: jax.Array, target: jax.Array, photo: jax.Array) -> jax.Array:
     """The paper's: L1 + 5 x cosine distance between RGB vectors, on linear values in [0, 1]."""
 
-    def direction(rgb: jax.Array) -> jax.Array:
-        return rgb * jax.lax.rsqrt(jnp.sum(rgb * rgb, axis=-1, keepdims=True) + 1e-20)
+    def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+        return weighted_channels(a * b, (1, 1, 1))  # A sum over so short an axis is slow.
 
-    cosine = jnp.sum(direction(prediction) * direction(target), axis=-1)
+    lengths = [jax.lax.rsqrt(dot(rgb, rgb) + 1e-20) for rgb in (prediction, target)]
+    cosine = dot(prediction, target) * lengths[0] * lengths[1]
     return jnp.abs(prediction - target).mean() + 5 * (1 - cosine).mean()
 
 

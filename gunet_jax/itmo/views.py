@@ -1,5 +1,6 @@
 """Training views, cut on the device from a pool of images of different sizes."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ import numpy as np
 
 from gunet_jax.errors import InputError
 from gunet_jax.itmo.camera import Draws
+from gunet_jax.ops.cpu import stored
+
+_RATIOS = np.linspace(0, 1, 100)
+_ARCTAN = np.polyfit(_RATIOS, np.arctan(_RATIOS), 8).tolist()
 
 
 class Pool(NamedTuple):
@@ -45,6 +50,15 @@ def _crop(
     return span(v, height), span(u, width)
 
 
+def _angle(y: jax.Array, x: jax.Array) -> jax.Array:
+    """`arctan2` to within 1e-6, which unlike XLA's own is vectorised on a CPU."""
+    small, large = jnp.minimum(abs(x), abs(y)), jnp.maximum(abs(x), abs(y))
+    ratio = small / jnp.maximum(large, 1e-30)
+    angle = functools.reduce(lambda total, term: total * ratio + term, _ARCTAN, 0 * ratio)
+    angle = jnp.where(abs(y) > abs(x), jnp.pi / 2 - angle, angle)
+    return jnp.copysign(jnp.where(x < 0, jnp.pi - angle, angle), y)
+
+
 def _perspective(
     draw: Draws, u: jax.Array, v: jax.Array, height: jax.Array, width: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -54,8 +68,8 @@ def _perspective(
     u, v = u * reach * aspect, v * reach / aspect
     right, down = u * jnp.cos(roll) - v * jnp.sin(roll), u * jnp.sin(roll) + v * jnp.cos(roll)
     ahead, down = jnp.cos(pitch) + down * jnp.sin(pitch), down * jnp.cos(pitch) - jnp.sin(pitch)
-    rows = (jnp.arctan2(down, jnp.sqrt(right**2 + ahead**2)) / jnp.pi + 0.5) * height - 0.5
-    return rows, (jnp.arctan2(right, ahead) / (2 * jnp.pi) + turn) % 1 * (width - 1)
+    rows = (_angle(down, jnp.sqrt(right**2 + ahead**2)) / jnp.pi + 0.5) * height - 0.5
+    return rows, (_angle(right, ahead) / (2 * jnp.pi) + turn) % 1 * (width - 1)
 
 
 def random_view(
@@ -72,7 +86,11 @@ def random_view(
     rows, columns = _crop(draw, u, v, height, width, smallest_crop)
     if perspective:
         seen = _perspective(draw, u, v, height, width)
-        rows, columns = jnp.where(width == 2 * height, jnp.stack(seen), jnp.stack([rows, columns]))
+        rows, columns = (
+            jnp.where(width == 2 * height, *pair)
+            for pair in zip(seen, (rows, columns), strict=True)
+        )
+    rows, columns = stored((rows, columns))
 
     def neighbours(position: jax.Array, size: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
         position = jnp.clip(position, 0, size - 1)

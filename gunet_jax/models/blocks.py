@@ -9,6 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from gunet_jax.ops.cpu import stored
+
 NORM_EPSILON = 1e-5
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "selu": nn.selu}
 
@@ -52,7 +54,7 @@ class Layers:
             return nn.Dense(features, dtype=self.dtype, dot_general=product, name=name)(x)
         margins = [((kernel - 1) // 2, kernel // 2)] * 2
         if self.padding == "reflect":
-            x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + margins + [(0, 0)], "reflect")
+            x = jnp.pad(stored(x), [(0, 0)] * (x.ndim - 3) + margins + [(0, 0)], "reflect")
             margins = [(0, 0)] * 2
         return nn.Conv(features, (kernel, kernel), stride, margins, dtype=self.dtype, name=name)(x)
 
@@ -74,6 +76,7 @@ class ResidualBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        x = stored(x)  # And so is its gradient.
         layers, main = self.layers, x
         for i, stride in enumerate((self.stride, 1)):
             main = ACTIVATIONS[layers.activation](layers.normalize(main, f"norm_{i}", train=train))

@@ -21,9 +21,12 @@ def tuned_jit(
         options: further compiler options.
     """
 
+    if jax.default_backend() != "cpu":
+        return jax.jit(function, **jit)
+
     @functools.wraps(function)
     def tuned(*arguments: Any) -> Any:
-        with _TUNED(jax.default_backend() == "cpu"):
+        with _TUNED(True):
             return function(*arguments)
 
     skipped = {"xla_disable_hlo_passes": ",".join((_BARRIER_REMOVER, *without))}

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.ops.color import LUMA, luma
-from gunet_jax.ops.resize import cell_means, resize_bilinear
+from gunet_jax.ops.resize import resize_planes
 
 # The example tables of ITU-T T.81, Annex K, which nearly every encoder scales.
 _LUMA_STEPS = np.array(
@@ -31,7 +31,7 @@ _BLOCK_DCT = np.kron(_DCT, _DCT).astype(np.float32)
 
 
 def _quantize(plane: jax.Array, table: np.ndarray, quality: jax.Array | float) -> jax.Array:
-    height, width, _ = plane.shape
+    height, width = plane.shape[:2]
     steps = jnp.maximum(jnp.round(table.reshape(1, 64) * (2 - quality / 50)), 1) / 255
     blocks = plane.reshape(height // 8, 8, width // 8, 8).swapaxes(1, 2)
     spectra = jnp.round(
@@ -43,12 +43,18 @@ def _quantize(plane: jax.Array, table: np.ndarray, quality: jax.Array | float) -
 
 def simulate_jpeg(photo: jax.Array, quality: jax.Array | float) -> jax.Array:
     """4:2:0 JPEG at a quality of 50 to 100. `photo` is (H, W, 3), its sides multiples of 16."""
-    grey = luma(photo)
+    grey, (height, width) = luma(photo), photo.shape[:2]
 
     def difference(channel: int) -> jax.Array:
         span = 2 * (1 - LUMA[channel])
-        chroma = cell_means((photo[..., channel, None] - grey) / span, 2)
-        return span * resize_bilinear(_quantize(chroma, _CHROMA_STEPS, quality), photo.shape[:2])
+        # At exactly half the size, this averages each 2x2 block.
+        chroma = resize_planes(
+            (photo[..., channel] - grey[..., 0]) / span, (height // 2, width // 2)
+        )
+        return (
+            span
+            * resize_planes(_quantize(chroma, _CHROMA_STEPS, quality), (height, width))[..., None]
+        )
 
     red, blue = difference(0), difference(2)
     green = -(LUMA[0] * red + LUMA[2] * blue) / LUMA[1]
