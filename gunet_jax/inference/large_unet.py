@@ -28,8 +28,9 @@ from gunet_jax.ops.winograd import TILE
 Decoder = Callable[[jax.Array], jax.Array]
 """(n, cell) numbers of rows -> those n * cell rows of a level's result."""
 
-# Values in one strip of features. A GPU prefers few large launches to a warm cache.
-_CPU_STRIP, _GPU_STRIP = 1 << 19, 1 << 27
+# Values in one strip of features. With more, a CPU's scratch space passes the 32 MB up to which
+# malloc reuses memory. A GPU prefers few large launches to a warm cache.
+_CPU_STRIP, _GPU_STRIP = 400_000, 1 << 27
 # With fewer, the rows that two convolutions need around a strip cost too much.
 _FEWEST_ROWS = 12
 _LIKE_THE_PAPER = "down fuse radius repeats kernel outer_kernel guide_limit add_skip"
