@@ -48,7 +48,8 @@ def main(argv: Sequence[str]) -> None:
         raise InputError(f"unexpected arguments {argv[1:]}")
     logging.get_absl_handler().addFilter(_is_worth_showing)
     keep_compilations()
-    share_one_heap()
+    if _MODE.value == "train":
+        share_one_heap()
     if _HOST_COUNT.value > 1:
         if _MODE.value != "train":
             raise InputError("several hosts can only train")

@@ -82,7 +82,8 @@ def _paper_network(size: str, budget: float) -> Iterator[Record]:
     }
     if _DEVICE == "cpu":
         peers["ONNX Runtime"] = _onnx_runtime(plain, photos)
-    first, *others = race(work, {"gunet-jax": ours, **peers}, budget)
+    with reusing_memory():  # Without it, PyTorch spends up to half its time on page faults.
+        first, *others = race(work, {"gunet-jax": ours, **peers}, budget)
     yield first | {"gigabytes": working_memory(ours)}
     for record in others:
         name = record["implementation"]
@@ -104,7 +105,8 @@ def _shipped_model(size: str, budget: float) -> Iterator[Record]:
         "gunet-jax": functools.partial(load("itmo"), photo),
         "ExpandNet, PyTorch": _finished(rival, _tensor(photo / 255)),
     }
-    ours, theirs = race(f"itmo, Python call, {size}", calls, budget)
+    with reusing_memory():
+        ours, theirs = race(f"itmo, Python call, {size}", calls, budget)
     yield from (ours, theirs | {"error": error})
 
 
@@ -147,7 +149,9 @@ def _upscaling(size: str, budget: float) -> Iterator[Record]:
     }
     if _DEVICE == "cpu":
         calls["RLFN, ONNX Runtime"] = _onnx_runtime(rival, tensor)
-    yield from race(f"refsr, Python call, to {size}", calls, budget)
+    with reusing_memory():
+        records = race(f"refsr, Python call, to {size}", calls, budget)
+    yield from records
 
 
 def peers(config: ConfigDict) -> Iterator[Record]:
@@ -156,7 +160,7 @@ def peers(config: ConfigDict) -> Iterator[Record]:
         return
     yield from _paper_network(config.benchmark.peer_size, config.benchmark.seconds)
     yield from _shipped_model(config.benchmark.peer_size, config.benchmark.seconds)
-    yield from _train_step(config)
+    yield from steps.as_the_trainer(_train_step, config)
 
 
 def _filter_races(

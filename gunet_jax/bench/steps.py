@@ -1,6 +1,8 @@
 """The train step of any task."""
 
+import concurrent.futures
 import functools
+import multiprocessing
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,9 +11,11 @@ from ml_collections import ConfigDict
 
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.training import step
-from gunet_jax.training.allocator import reusing_memory
+from gunet_jax.training.allocator import reusing_memory, share_one_heap
 from gunet_jax.training.pools import pools_from
 from gunet_jax.zoo.experiments import create_task
+
+Part = Callable[[ConfigDict], Iterator[Record]]
 
 
 def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, Any]:
@@ -38,7 +42,20 @@ def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, 
     return dict(calls), variables, batch
 
 
-def train(config: ConfigDict) -> Iterator[Record]:
+def _listed(part: Part, config: ConfigDict) -> list[Record]:
+    return list(part(config))
+
+
+def as_the_trainer(part: Part, config: ConfigDict) -> list[Record]:
+    """Runs `part` with the trainer's single heap, which needs a process of its own."""
+    if jax.default_backend() != "cpu":
+        return _listed(part, config)
+    spawn = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, spawn, share_one_heap) as process:
+        return process.submit(_listed, part, config).result()
+
+
+def _each_precision(config: ConfigDict) -> Iterator[Record]:
     crop = config.data.crop
     for precision in config.benchmark.precisions.split(","):
         calls, _, _ = train_steps(ConfigDict({**config.to_dict(), "precision": precision}))
@@ -48,3 +65,7 @@ def train(config: ConfigDict) -> Iterator[Record]:
         for record in records:
             memory = working_memory(calls[record["implementation"]])
             yield with_rates(record, config.batch_size, crop**2) | {"gigabytes": memory}
+
+
+def train(config: ConfigDict) -> list[Record]:
+    return as_the_trainer(_each_precision, config)

@@ -13,7 +13,8 @@ from gunet_jax.ops.cpu import stored, tunes_for_cpu
 from gunet_jax.ops.winograd import TILE, convolve_by_tiles, spread_kernel
 from gunet_jax.refsr.enlarger import Blocks
 
-_STRIP_PIXELS = 8000
+# More would leave the cache; fewer would spend too much on the rows around each strip.
+_STRIP_PIXELS = 4500
 
 
 def _apply_blocks(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.Array:
@@ -28,23 +29,33 @@ def _apply_blocks(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.Ar
         inside = ((down >= 0) & (down < height))[:, None] & ((across >= 0) & (across < width))[None]
         return jnp.where(stored(inside)[..., None], part, 0)
 
-    def block(x: jax.Array, kernels: list[jax.Array]) -> tuple[jax.Array, None]:
-        def add_strip(i: jax.Array, result: jax.Array) -> jax.Array:
+    def block(x: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        """The image starts at row `start` + 2 of `x`, and its result at row `start`.
+
+        Each strip overwrites only rows that the next has no need of, so one array serves.
+        """
+        start, *kernels = inputs
+
+        def update_strip(i: jax.Array, x: jax.Array) -> jax.Array:
             top = i * rows
-            part = stored(lax.dynamic_slice_in_dim(x, top, rows + TILE + 2))
+            part = stored(lax.dynamic_slice_in_dim(x, start + top, rows + TILE + 2))
             hidden = nn.silu(convolve_by_tiles(part, kernels[0])[: rows + 2, : wide + 2])
             change = convolve_by_tiles(zero_outside(hidden, top - 1, -1), kernels[1])
             part = zero_outside(part[2 : rows + 2, 2 : wide + 2] + 0.5 * change, top, 0)
-            return lax.dynamic_update_slice(result, stored(part), (top + 2, 2, 0))
+            return lax.dynamic_update_slice(x, stored(part), (start + top, 2, 0))
 
-        return lax.fori_loop(0, strips, add_strip, jnp.zeros_like(x)), None
+        x = lax.fori_loop(0, strips, update_strip, x)
+        return lax.dynamic_update_slice_in_dim(
+            x, jnp.zeros_like(x[:2]), start + strips * rows, 0
+        ), None
 
     kernels = [
         spread_kernel(jnp.stack([params[f"{name}_{i}"]["kernel"] for i in range(count)]))
         for name in ("in", "out")
     ]
-    margins = [(2, strips * rows - height + TILE), (2, wide - width + TILE), (0, 0)]
-    return lax.scan(block, jnp.pad(stored(x), margins), kernels)[0][2 : height + 2, 2 : width + 2]
+    margins = [(2 * count, strips * rows - height + TILE), (2, wide - width + TILE), (0, 0)]
+    x, _ = lax.scan(block, jnp.pad(stored(x), margins), (2 * jnp.arange(count)[::-1], *kernels))
+    return x[:height, 2 : width + 2]
 
 
 def fast_blocks() -> contextlib.AbstractContextManager:

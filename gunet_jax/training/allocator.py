@@ -23,7 +23,10 @@ def _call(function: str, *arguments: int) -> None:
 
 
 def share_one_heap() -> None:
-    """Call it before XLA's threads start: a thread's own heap cannot hold a large block."""
+    """Call it before XLA's threads start: a thread's own heap cannot hold a large block.
+
+    Only for training: threads that run parts of an image side by side would wait for each other.
+    """
     _call("mallopt", _ARENA_MAX, 1)
 
 
