@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gunet_jax import UNet
+from gunet_jax.inference import compiling
 from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.large_unet import in_strips
 from gunet_jax.itmo.networks import create_network
@@ -96,6 +97,16 @@ def test_winograds_tiles_give_the_convolution(size):
     np.testing.assert_allclose(
         jax.jit(convolve_by_tiles)(x, spread_kernel(kernel)), expected, atol=2e-4
     )
+
+
+def test_programs_for_old_sizes_are_dropped(monkeypatch):
+    monkeypatch.setattr(compiling, "_MOST_SIZES", 2)
+    monkeypatch.setattr(compiling, "_sizes", set())
+    compiled = []
+    predict = compiling.forgetting_old_sizes(jax.jit(lambda x: compiled.append(len(x)) or x))
+    for size in (1, 2, 1, 3, 1, 3):
+        predict(np.zeros(size))
+    assert compiled == [1, 2, 3, 1]
 
 
 def test_expandnet_reproduces_the_released_network(shared):

@@ -4,7 +4,7 @@ import copy
 import functools
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import cv2
@@ -29,6 +29,11 @@ from gunet_jax.zoo.loading import find_weights, load
 _DEVICE = "cuda" if jax.default_backend() == "gpu" and torch.cuda.is_available() else "cpu"
 # kornia's cost grows with the window: past this radius one call takes minutes.
 _KORNIA_RADIUS = 64
+
+
+def _race(work: str, contenders: Mapping[str, Callable], budget: float) -> list[Record]:
+    with reusing_memory():  # Without it, PyTorch spends up to half its time on page faults.
+        return race(work, contenders, budget)
 
 
 def _tensor(images: Any) -> torch.Tensor:
@@ -82,8 +87,7 @@ def _paper_network(size: str, budget: float) -> Iterator[Record]:
     }
     if _DEVICE == "cpu":
         peers["ONNX Runtime"] = _onnx_runtime(plain, photos)
-    with reusing_memory():  # Without it, PyTorch spends up to half its time on page faults.
-        first, *others = race(work, {"gunet-jax": ours, **peers}, budget)
+    first, *others = _race(work, {"gunet-jax": ours, **peers}, budget)
     yield first | {"gigabytes": working_memory(ours)}
     for record in others:
         name = record["implementation"]
@@ -105,8 +109,7 @@ def _shipped_model(size: str, budget: float) -> Iterator[Record]:
         "gunet-jax": functools.partial(load("itmo"), photo),
         "ExpandNet, PyTorch": _finished(rival, _tensor(photo / 255)),
     }
-    with reusing_memory():
-        ours, theirs = race(f"itmo, Python call, {size}", calls, budget)
+    ours, theirs = _race(f"itmo, Python call, {size}", calls, budget)
     yield from (ours, theirs | {"error": error})
 
 
@@ -133,8 +136,7 @@ def _train_step(config: ConfigDict) -> Iterator[Record]:
 
     theirs = _finished(step, _tensor(batch["inputs"][0]), _tensor(batch["target"]))
     contenders = {"gunet-jax": calls["on a ready batch"], "PyTorch, eager": theirs}
-    with reusing_memory():  # PyTorch gains from it too.
-        yield from race("paper's train step, 8 x 128x128", contenders, config.benchmark.seconds)
+    yield from _race("paper's train step, 8 x 128x128", contenders, config.benchmark.seconds)
 
 
 def _upscaling(size: str, budget: float) -> Iterator[Record]:
@@ -149,9 +151,7 @@ def _upscaling(size: str, budget: float) -> Iterator[Record]:
     }
     if _DEVICE == "cpu":
         calls["RLFN, ONNX Runtime"] = _onnx_runtime(rival, tensor)
-    with reusing_memory():
-        records = race(f"refsr, Python call, to {size}", calls, budget)
-    yield from records
+    yield from _race(f"refsr, Python call, to {size}", calls, budget)
 
 
 def peers(config: ConfigDict) -> Iterator[Record]:
@@ -201,8 +201,8 @@ def _filter_races(
         )
         if expected.size:
             check_agreement("OpenCV", forward["OpenCV"]()[inner][..., None], expected)
-    yield from race(f"{name}, radius {radius}", forward, budget)
-    yield from race(f"{name}, radius {radius}, gradient", backward, budget)
+    yield from _race(f"{name}, radius {radius}", forward, budget)
+    yield from _race(f"{name}, radius {radius}, gradient", backward, budget)
 
 
 def filters(config: ConfigDict) -> Iterator[Record]:

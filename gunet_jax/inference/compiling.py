@@ -15,6 +15,8 @@ from gunet_jax.ops.cpu import tuned_jit
 _SKIPPED_PASSES = ("library-rewriter", "dot-library-rewriter")
 # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
 _OPTIONS = {"xla_cpu_enable_fast_min_max": True}
+_MOST_SIZES = 40
+_sizes: set[tuple] = set()
 
 
 def is_traced(arrays: Any) -> bool:
@@ -33,6 +35,23 @@ def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.
         return (function if is_traced(arguments) else compiled())(*arguments)
+
+    return call
+
+
+def forgetting_old_sizes(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """For a function that compiles for each size of image.
+
+    Each size holds hundreds of memory mappings, and Linux refuses a process more than 65,530.
+    """
+
+    def call(image: Any) -> Any:
+        size = (id(predict), image.shape, image.dtype)
+        if size not in _sizes and len(_sizes) >= _MOST_SIZES and not is_traced(image):
+            _sizes.clear()
+            jax.clear_caches()
+        _sizes.add(size)
+        return predict(image)
 
     return call
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax.core import freeze
 
 from gunet_jax.errors import InputError
-from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
 from gunet_jax.inference.large_unet import in_strips, runs_in_strips
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.models.colornet import ColorNet
@@ -45,13 +45,13 @@ def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any
         body := UNet(**network.unet, dtype=network.dtype)
     ):
         variables = {name: collection["body"] for name, collection in variables.items()}
-        return in_strips(body, variables, before=_centre, after=_to_light)
+        return forgetting_old_sizes(in_strips(body, variables, before=_centre, after=_to_light))
 
     @jit_network
     def predict(variables: Mapping[str, Any], photo: jax.Array) -> Any:
         return network.apply(variables, to_unit_range(photo)[None])[0]
 
-    return functools.partial(predict, jax.device_put(variables))
+    return forgetting_old_sizes(functools.partial(predict, jax.device_put(variables)))
 
 
 _WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}
