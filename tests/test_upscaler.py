@@ -49,7 +49,7 @@ def test_the_score_gives_bicubic_its_published_figure(shared):
     )
 
 
-@pytest.mark.parametrize("shape", [(3, 5), (131, 90)])
+@pytest.mark.parametrize("shape", [(131, 130), (64, 272)])
 def test_fast_blocks_give_the_plain_ones_result(shape):
     blocks, x = Blocks(2, 6, np.float32), np.random.default_rng(0).normal(size=(2, *shape, 4))
     variables = random_variables(blocks, inputs=[x])

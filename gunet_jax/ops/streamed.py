@@ -14,6 +14,8 @@ from gunet_jax.ops.box import Arrays, sum_by_runs, window_counts
 
 _SHORTEST_SIDE = 512
 _FAN_IN = 4
+# Up to this, adding a window's rows afresh costs less than keeping sums of them.
+_SHORT_RADIUS = 2
 _ALLOWED = contextvars.ContextVar("streaming", default=True)
 
 
@@ -91,6 +93,22 @@ def streamed_means(
     zeros = [_blank(x, 1) for x in before(*rows(0))]
     margins = [(0, 0)] * (zeros[0].ndim - 2) + [(across, across), (0, 0)]
 
+    def finish(i: jax.Array, columns: Arrays, scratch: tuple, results: Arrays) -> tuple:
+        """Writes row `i`, from the sums down its windows."""
+        totals, scratch = zip(
+            *(_sum_across(x, across, room) for x, room in zip(columns, scratch, strict=True)),
+            strict=True,
+        )
+        share = lax.broadcast_to_rank(_row(row_shares, i) * column_shares, zeros[0].ndim)
+        return scratch, _with_rows(results, after([share * x for x in totals], *rows(i)), i)
+
+    def short_window(i: jax.Array, carry: tuple) -> tuple:
+        lines = [
+            [jnp.where((j >= 0) & (j < height), x, 0) for x in before(*rows(j))]
+            for j in (i + k for k in range(-down, down + 1))
+        ]
+        return finish(i, [functools.reduce(jnp.add, x) for x in zip(*lines, strict=True)], *carry)
+
     def block(number: jax.Array, carry: tuple) -> tuple:
         (ends, scratch, results), top = carry, number * tall
         first, last = jnp.maximum(top - down, 0), jnp.minimum(top + down, height - 1)
@@ -107,21 +125,15 @@ def streamed_means(
             is_new = (i > top) & (i + down < height)
             lowest = (jnp.where(is_new, x, 0) for x in before(*rows(i + down)))
             starts = list(map(jnp.add, starts, lowest))
-            totals, scratch = zip(
-                *(
-                    _sum_across(start + _row(end, jnp.maximum(i - down, 0) - first), across, room)
-                    for start, end, room in zip(starts, ends, scratch, strict=True)
-                ),
-                strict=True,
-            )
-            share = lax.broadcast_to_rank(_row(row_shares, i) * column_shares, zeros[0].ndim)
-            means = [share * total for total in totals]
-            return starts, scratch, _with_rows(results, after(means, *rows(i)), i)
+            above = (_row(end, jnp.maximum(i - down, 0) - first) for end in ends)
+            return starts, *finish(i, list(map(jnp.add, starts, above)), scratch, results)
 
         bottom = jnp.minimum(top + tall, height)
         return ends, *lax.fori_loop(top, bottom, descend, (zeros, scratch, results))[1:]
 
     scratch = tuple([jnp.pad(x, margins)] * (2 * across + 1).bit_length() for x in zeros)
-    ends = [_blank(x, min(tall, height - down)) for x in zeros]
     results = [_blank(x, height) for x in after(zeros, *rows(0))]
+    if down <= _SHORT_RADIUS:
+        return lax.fori_loop(0, height, short_window, (scratch, results))[1]
+    ends = [_blank(x, min(tall, height - down)) for x in zeros]
     return lax.fori_loop(0, -(-height // tall), block, (ends, scratch, results))[2]

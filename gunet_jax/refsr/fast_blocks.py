@@ -58,12 +58,17 @@ def _apply_blocks(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.Ar
     return x[:height, 2 : width + 2]
 
 
+def _is_worthwhile(x: jax.Array) -> bool:
+    """A small window is mostly alone, and XLA's own convolution shares it among cores better."""
+    return tunes_for_cpu() and x.shape[1] * x.shape[2] > 128 * 128
+
+
 def fast_blocks() -> contextlib.AbstractContextManager:
     """While a network is traced in this context, its `Blocks` take this form."""
 
     def intercept(call: Callable, arguments: Any, options: Any, context: Any) -> Any:
         module = context.module
-        if isinstance(module, Blocks) and module.count and tunes_for_cpu():
+        if isinstance(module, Blocks) and module.count and _is_worthwhile(*arguments):
             params = module.variables["params"]
             return jnp.stack([_apply_blocks(params, module.count, x) for x in arguments[0]])
         return call(*arguments, **options)
