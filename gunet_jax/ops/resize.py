@@ -29,13 +29,15 @@ def interpolate(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> j
 
 
 def _double(x: jax.Array, axis: int) -> jax.Array:
-    """Slices, because the gradient of a gather is a slow scatter."""
+    """By shifts, because the gradient of a gather is a slow scatter."""
     size = x.shape[axis]
-    padded = jnp.concatenate(
-        [lax.slice_in_dim(x, 0, 1, axis=axis), x, lax.slice_in_dim(x, size - 1, size, axis=axis)],
-        axis,
-    )
-    halves = [0.75 * x + 0.25 * lax.slice_in_dim(padded, i, i + size, axis=axis) for i in (0, 2)]
+    index = lax.broadcasted_iota(int, x.shape, axis)
+
+    def neighbours(shift: int, edge: int) -> jax.Array:
+        margins = [(shift, -shift, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
+        return jnp.where(index == edge, x, lax.pad(x, jnp.zeros((), x.dtype), margins))
+
+    halves = [0.75 * x + 0.25 * other for other in (neighbours(1, 0), neighbours(-1, size - 1))]
     return jnp.stack(halves, axis + 1).reshape(*x.shape[:axis], 2 * size, *x.shape[axis + 1 :])
 
 
