@@ -8,7 +8,7 @@ import numpy as np
 from flax import traverse_util
 
 from gunet_jax.inference.arrays import count_params
-from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
 from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander
 from gunet_jax.itmo.networks import create_network, predictor
 from gunet_jax.itmo.recipe_net import RecipeNet
@@ -47,6 +47,7 @@ def released_expandnet(path: Path) -> Expander:
     def predict(variables: Variables, photo: jax.Array) -> jax.Array:
         return stretch(ExpandNet().apply(variables, stretch(to_unit_range(photo))[None])[0])
 
-    expander = WholeImageExpander(lambda photo: predict(variables, photo), count_params(variables))
+    method = forgetting_old_sizes(lambda photo: predict(variables, photo))
+    expander = WholeImageExpander(method, count_params(variables))
     expander.training = "its authors' released weights"
     return expander
