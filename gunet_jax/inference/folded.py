@@ -10,12 +10,12 @@ from flax import struct
 from jax import lax
 
 from gunet_jax.models.blocks import ACTIVATIONS, NORM_EPSILON, Layers, unrolled_product
-from gunet_jax.ops.cpu import pick_pixels, stored, tunes_for_cpu
+from gunet_jax.ops.cpu import stored, tunes_for_cpu
 from gunet_jax.ops.winograd import convolve_by_tiles, spread_kernel
 
 Pointwise = Callable[[jax.Array], jax.Array]
 
-# With fewer channels, Winograd's transforms cost more than they save.
+# Winograd's transforms cost the same for each value, so wide layers gain the most.
 _WINOGRAD_CHANNELS = 64
 
 
@@ -31,6 +31,16 @@ def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return lax.conv_general_dilated(x[None], kernel, (stride,) * 2, "VALID", None, None, layout)[0]
 
 
+def _pick_pixels(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """`image[rows, columns]` for indices in range, as one gather that runs at a copy's speed."""
+    index = rows * image.shape[1] + columns
+    pixels = stored(image).reshape(-1, image.shape[-1])
+    picked = pixels.at[stored(index.ravel())].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )
+    return stored(picked).reshape(*index.shape, -1)
+
+
 def _with_margin(x: jax.Array, rows: jax.Array, height: int, top: Any = 0) -> jax.Array:
     """`rows` of an image, and a column more on each side, reflected at its borders.
 
@@ -43,7 +53,7 @@ def _with_margin(x: jax.Array, rows: jax.Array, height: int, top: Any = 0) -> ja
     width = x.shape[1]
     rows = jnp.clip(jnp.maximum(reflect(rows, height), 0) - top, 0, len(x) - 1)
     columns = jnp.maximum(reflect(jnp.arange(width + 2) - 1, width), 0)
-    return pick_pixels(x, rows[:, None], columns[None])
+    return _pick_pixels(x, rows[:, None], columns[None])
 
 
 @struct.dataclass

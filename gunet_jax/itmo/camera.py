@@ -94,6 +94,7 @@ def _power_curve(draw: Draws, x: jax.Array, plain: jax.Array) -> jax.Array:
 def _edited_curve(draw: Draws, x: jax.Array) -> jax.Array:
     """Shadows lifted locally, highlights rolled off, then a contrast curve and saturation."""
     log_grey, cell = jnp.log(luminance(jnp.clip(x, 0, 1))[..., 0] + 0.01), len(x) // 8
+    # `cell_means`, as products: its windowed sum is slow on one small plane.
     averages = (np.eye(side // cell).repeat(cell, axis=1) / cell for side in log_grey.shape)
     surround = transform_planes(log_grey, *averages)
     strength = draw.chance(0.4) * draw.uniform(0, 0.35)

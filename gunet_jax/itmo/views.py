@@ -1,6 +1,5 @@
 """Training views, cut on the device from a pool of images of different sizes."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from gunet_jax.itmo.camera import Draws
 from gunet_jax.ops.cpu import stored
 
 _RATIOS = np.linspace(0, 1, 100)
-_ARCTAN = np.polyfit(_RATIOS, np.arctan(_RATIOS), 8).tolist()
+_ARCTAN = np.polyfit(_RATIOS, np.arctan(_RATIOS), 8).astype(np.float32)
 
 
 class Pool(NamedTuple):
@@ -54,7 +53,7 @@ def _angle(y: jax.Array, x: jax.Array) -> jax.Array:
     """`arctan2` to within 1e-6, which unlike XLA's own is vectorised on a CPU."""
     small, large = jnp.minimum(abs(x), abs(y)), jnp.maximum(abs(x), abs(y))
     ratio = small / jnp.maximum(large, 1e-30)
-    angle = functools.reduce(lambda total, term: total * ratio + term, _ARCTAN, 0 * ratio)
+    angle = jnp.polyval(_ARCTAN, ratio)
     angle = jnp.where(abs(y) > abs(x), jnp.pi / 2 - angle, angle)
     return jnp.copysign(jnp.where(x < 0, jnp.pi - angle, angle), y)
 

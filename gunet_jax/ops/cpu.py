@@ -20,7 +20,6 @@ def tuned_jit(
         without: further XLA passes to skip. A release that lacks one ignores its name.
         options: further compiler options.
     """
-
     if jax.default_backend() != "cpu":
         return jax.jit(function, **jit)
 
@@ -45,13 +44,3 @@ def stored(arrays: _Arrays) -> _Arrays:
     into which it has fused a gather or a dynamic slice.
     """
     return jax.lax.optimization_barrier(arrays) if tunes_for_cpu() else arrays
-
-
-def pick_pixels(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """`image[rows, columns]` for indices in range, as one gather that runs at a copy's speed."""
-    index = rows * image.shape[1] + columns
-    pixels = stored(image).reshape(-1, image.shape[-1])
-    picked = pixels.at[stored(index.ravel())].get(
-        mode="promise_in_bounds", wrap_negative_indices=False
-    )
-    return stored(picked).reshape(*index.shape, -1)

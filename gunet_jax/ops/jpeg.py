@@ -31,7 +31,7 @@ _BLOCK_DCT = np.kron(_DCT, _DCT).astype(np.float32)
 
 
 def _quantize(plane: jax.Array, table: np.ndarray, quality: jax.Array | float) -> jax.Array:
-    height, width = plane.shape[:2]
+    height, width = plane.shape
     steps = jnp.maximum(jnp.round(table.reshape(1, 64) * (2 - quality / 50)), 1) / 255
     blocks = plane.reshape(height // 8, 8, width // 8, 8).swapaxes(1, 2)
     spectra = jnp.round(
@@ -43,20 +43,16 @@ def _quantize(plane: jax.Array, table: np.ndarray, quality: jax.Array | float) -
 
 def simulate_jpeg(photo: jax.Array, quality: jax.Array | float) -> jax.Array:
     """4:2:0 JPEG at a quality of 50 to 100. `photo` is (H, W, 3), its sides multiples of 16."""
-    grey, (height, width) = luma(photo), photo.shape[:2]
+    grey = luma(photo)[..., 0]
 
     def difference(channel: int) -> jax.Array:
         span = 2 * (1 - LUMA[channel])
         # At exactly half the size, this averages each 2x2 block.
-        chroma = resize_planes(
-            (photo[..., channel] - grey[..., 0]) / span, (height // 2, width // 2)
-        )
-        return (
-            span
-            * resize_planes(_quantize(chroma, _CHROMA_STEPS, quality), (height, width))[..., None]
-        )
+        half = (grey.shape[0] // 2, grey.shape[1] // 2)
+        chroma = resize_planes((photo[..., channel] - grey) / span, half)
+        return span * resize_planes(_quantize(chroma, _CHROMA_STEPS, quality), grey.shape)
 
     red, blue = difference(0), difference(2)
     green = -(LUMA[0] * red + LUMA[2] * blue) / LUMA[1]
     decoded = _quantize(grey - 128 / 255, _LUMA_STEPS, quality) + 128 / 255
-    return jnp.clip(decoded + jnp.concatenate([red, green, blue], axis=-1), 0, 1)
+    return jnp.clip(decoded[..., None] + jnp.stack([red, green, blue], axis=-1), 0, 1)
