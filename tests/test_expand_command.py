@@ -13,7 +13,7 @@ import OpenEXR
 import pytest
 from PIL import Image
 
-from gunet_jax.itmo.operators import inverse_srgb
+from gunet_jax.itmo.baselines.operators import inverse_srgb
 from gunet_jax.media.hdr import read_hdr
 from gunet_jax.media.photo import read_photo
 from gunet_jax.media.profiles import profile_for

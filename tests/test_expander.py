@@ -6,11 +6,11 @@ from PIL import Image, ImageDraw
 import gunet_jax
 from gunet_jax.errors import InputError
 from gunet_jax.inference.tiles import map_tiles
-from gunet_jax.itmo.conditions import RELEASE_CONDITIONS, make_inputs
-from gunet_jax.itmo.operators import inverse_srgb
-from gunet_jax.itmo.protocol import release_scores
+from gunet_jax.itmo.baselines.operators import inverse_srgb
+from gunet_jax.itmo.data.scenes import generate_scene
+from gunet_jax.itmo.evaluation.conditions import RELEASE_CONDITIONS, make_inputs
+from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.recipe_net import render
-from gunet_jax.itmo.scenes import generate_scene
 from gunet_jax.metrics.spectral import checkerboard_score
 from gunet_jax.ops.color import luminance
 from gunet_jax.ops.resize import resize_planes

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from configs.itmo import get_config
-from gunet_jax.itmo import camera, losses, tone_mappers
-from gunet_jax.itmo.conditions import make_inputs
-from gunet_jax.itmo.data import Dataset, Scene, place_of, split_by_place
-from gunet_jax.itmo.protocol import release_scores
-from gunet_jax.itmo.scenes import generate_scene
+from gunet_jax.itmo import losses
+from gunet_jax.itmo.data import cameras, tone_mappers
+from gunet_jax.itmo.data.dataset import Dataset, Scene, place_of, split_by_place
+from gunet_jax.itmo.data.scenes import generate_scene
+from gunet_jax.itmo.data.views import pack, random_view
+from gunet_jax.itmo.evaluation.conditions import make_inputs
+from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.task import ItmoTask
-from gunet_jax.itmo.views import pack, random_view
 from gunet_jax.media.exr import write_exr
 from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.bilateral import bilateral_filter
@@ -78,9 +79,9 @@ def test_simulated_jpeg_makes_the_errors_of_a_real_one(coffee):
 
 def test_the_optimal_window_leaves_out_a_small_lamp():
     scene = np.geomspace(1, 250, 3000, dtype=np.float32).reshape(50, 60, 1).repeat(3, -1)
-    assert camera.optimal_white(scene) == pytest.approx(250, rel=1e-3)
+    assert cameras.optimal_white(scene) == pytest.approx(250, rel=1e-3)
     scene[0, :3] = 1e5
-    assert camera.optimal_white(scene) == pytest.approx(250, rel=0.05)
+    assert cameras.optimal_white(scene) == pytest.approx(250, rel=0.05)
 
 
 def test_conditions_clip_what_the_protocol_says():

@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.metrics import structural_similarity
 
 import gunet_jax
-from gunet_jax.itmo.scenes import generate_scene
+from gunet_jax.itmo.data.scenes import generate_scene
 from gunet_jax.media.exr import write_exr
 from gunet_jax.metrics import pu, scores, similarity, spectral
 from gunet_jax.ops.color import luminance

@@ -9,10 +9,10 @@ from gunet_jax import UNet
 from gunet_jax.inference import compiling
 from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.large_unet import in_strips
+from gunet_jax.itmo.baselines.expandnet import ExpandNet
+from gunet_jax.itmo.loading import read_expandnet
 from gunet_jax.itmo.networks import create_network
-from gunet_jax.itmo.restore import read_expandnet
 from gunet_jax.models.blocks import Layers
-from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.fusion import TransposedConv
 from gunet_jax.ops.winograd import convolve_by_tiles, spread_kernel
 

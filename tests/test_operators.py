@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gunet_jax
-from gunet_jax.itmo import operators
+from gunet_jax.itmo.baselines import operators
 from gunet_jax.ops.color import luminance
 
 SHAPE = (60, 90)

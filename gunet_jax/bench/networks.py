@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 
 from gunet_jax.bench.inputs import photo_of_size
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
+from gunet_jax.itmo.baselines.expandnet import ExpandNet
+from gunet_jax.itmo.loading import wrap_network
 from gunet_jax.itmo.networks import PaperNet, create_network, predictor
 from gunet_jax.itmo.recipe_net import RecipeNet
-from gunet_jax.itmo.restore import wrap_network
-from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.initial import random_variables
 from gunet_jax.spectral.networks import PARTS, create_unet
 from gunet_jax.training.step import compute_dtype

@@ -19,8 +19,8 @@ from gunet_jax.bench import networks, steps, torch_networks
 from gunet_jax.bench.inputs import photo_of_size, upscaling_pair
 from gunet_jax.bench.measure import Record, check_agreement, race, working_memory
 from gunet_jax.bench.rlfn import Rlfn
+from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.networks import create_network, predictor
-from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.models.initial import random_variables
 from gunet_jax.ops.guided import guided_filter, guided_upsample
 from gunet_jax.training.allocator import reusing_memory

@@ -4,8 +4,7 @@ import argparse
 import threading
 from pathlib import Path
 
-from gunet_jax.errors import InputError
-from gunet_jax.inference.batch import (
+from gunet_jax.cli.batch import (
     Destinations,
     Job,
     check_picture_name,
@@ -13,6 +12,7 @@ from gunet_jax.inference.batch import (
     output_file,
     run_batch,
 )
+from gunet_jax.errors import InputError
 from gunet_jax.itmo.display import SDR_WHITE_NITS
 from gunet_jax.itmo.outputs import write_expanded, write_expanded_video, write_preview
 from gunet_jax.media.formats import (

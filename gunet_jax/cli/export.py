@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from gunet_jax.cli.batch import Destinations
 from gunet_jax.errors import InputError
-from gunet_jax.inference.batch import Destinations
 from gunet_jax.media.files import parse_size, write_bytes
 from gunet_jax.zoo.loading import load_expander
 

@@ -4,7 +4,7 @@ import argparse
 import threading
 from pathlib import Path
 
-from gunet_jax.inference.batch import Destinations, Job, list_inputs, output_file, run_batch
+from gunet_jax.cli.batch import Destinations, Job, list_inputs, output_file, run_batch
 from gunet_jax.media.files import blaming
 from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES, hdr_format
 from gunet_jax.media.hdr import read_hdr

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gunet_jax.errors import InputError
-from gunet_jax.inference.batch import (
+from gunet_jax.cli.batch import (
     Destinations,
     Job,
     check_picture_name,
@@ -16,6 +15,7 @@ from gunet_jax.inference.batch import (
     report,
     run_batch,
 )
+from gunet_jax.errors import InputError
 from gunet_jax.media.files import blaming
 from gunet_jax.media.formats import PHOTO_SUFFIXES, SAVED_PHOTO_SUFFIXES
 from gunet_jax.media.photo import GAIN_MAP, Photo, read_photo, write_picture

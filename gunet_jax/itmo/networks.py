@@ -12,10 +12,10 @@ from flax.core import freeze
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
 from gunet_jax.inference.large_unet import in_strips, runs_in_strips
+from gunet_jax.itmo.baselines.colornet import ColorNet
+from gunet_jax.itmo.baselines.expandnet import ExpandNet
+from gunet_jax.itmo.baselines.hdrcnn import HdrCnn
 from gunet_jax.itmo.recipe_net import RecipeNet
-from gunet_jax.models.colornet import ColorNet
-from gunet_jax.models.expandnet import ExpandNet
-from gunet_jax.models.hdrcnn import HdrCnn
 from gunet_jax.models.unet import UNet
 from gunet_jax.ops.color import to_unit_range
 

@@ -9,15 +9,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
-from gunet_jax.itmo import camera, losses
-from gunet_jax.itmo.conditions import RELEASE_CONDITIONS, make_inputs
-from gunet_jax.itmo.data import Dataset
-from gunet_jax.itmo.graphics import random_screenshot
+from gunet_jax.itmo import losses
+from gunet_jax.itmo.data import cameras
+from gunet_jax.itmo.data.dataset import Dataset
+from gunet_jax.itmo.data.graphics import random_screenshot
+from gunet_jax.itmo.data.tone_mappers import random_tone_map
+from gunet_jax.itmo.data.views import Pool, random_view
+from gunet_jax.itmo.evaluation.conditions import RELEASE_CONDITIONS, make_inputs
+from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.networks import create_network
-from gunet_jax.itmo.protocol import release_scores
 from gunet_jax.itmo.scaling import sdr_white_gain, to_1000_nits
-from gunet_jax.itmo.tone_mappers import random_tone_map
-from gunet_jax.itmo.views import Pool, random_view
 from gunet_jax.ops.color import luminance, stretch, to_unit_range
 from gunet_jax.ops.exposures import exposure_strip
 from gunet_jax.training.hosts import share_count
@@ -72,8 +73,8 @@ class ItmoTask:
         view_key, scene_key, photo_key, coin, page_key = jax.random.split(key, 5)
         if self._data.inputs == "cameras":
             light = self._view(self._favour_contrast(view_key, pool), pool, self._data.crop)
-            light = camera.vary_scene(scene_key, light)
-            photo = camera.random_photo(photo_key, light)
+            light = cameras.vary_scene(scene_key, light)
+            photo = cameras.random_photo(photo_key, light)
             photo, light = jax.lax.cond(
                 jax.random.bernoulli(coin, self._data.screenshot_share),
                 lambda: random_screenshot(page_key, photo),

@@ -9,8 +9,8 @@ from absl import logging
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
-from gunet_jax.itmo import evaluation as itmo_evaluation
-from gunet_jax.itmo.data import Dataset, scenes_in
+from gunet_jax.itmo.data.dataset import Dataset, scenes_in
+from gunet_jax.itmo.evaluation import scoring as itmo_evaluation
 from gunet_jax.itmo.task import ItmoTask
 from gunet_jax.refsr import evaluation as refsr_evaluation
 from gunet_jax.refsr.albums import Library, albums_in

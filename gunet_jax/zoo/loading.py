@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gunet_jax.errors import InputError
+from gunet_jax.itmo.baselines.operators import OPERATORS
 from gunet_jax.itmo.expander import Expander, WholeImageExpander
-from gunet_jax.itmo.operators import OPERATORS
-from gunet_jax.itmo.restore import expander_for, released_expandnet
+from gunet_jax.itmo.loading import expander_for, released_expandnet
 from gunet_jax.training.weights import Weights, read_weights
 
 if TYPE_CHECKING:

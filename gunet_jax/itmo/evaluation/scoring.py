@@ -9,11 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from gunet_jax.itmo import report
-from gunet_jax.itmo.conditions import PAPER_CONDITIONS, make_inputs
-from gunet_jax.itmo.data import Scene, shrink
+from gunet_jax.itmo.data.dataset import Scene, shrink
+from gunet_jax.itmo.evaluation import report
+from gunet_jax.itmo.evaluation.conditions import PAPER_CONDITIONS, make_inputs
+from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.expander import Expander
-from gunet_jax.itmo.protocol import release_scores
 from gunet_jax.metrics.scores import pu08_scores, scale_pair
 from gunet_jax.metrics.vdp import HdrVdp
 

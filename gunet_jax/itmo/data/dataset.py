@@ -13,8 +13,8 @@ from absl import logging
 from ml_collections import ConfigDict
 from PIL import Image
 
-from gunet_jax.itmo.scenes import generate_scene, scene_from_photo
-from gunet_jax.itmo.views import Pool, pack
+from gunet_jax.itmo.data.scenes import generate_scene, scene_from_photo
+from gunet_jax.itmo.data.views import Pool, pack
 from gunet_jax.media.files import find_files, fingerprint
 from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES
 from gunet_jax.media.hdr import read_hdr

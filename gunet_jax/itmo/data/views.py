@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.errors import InputError
-from gunet_jax.itmo.camera import Draws
+from gunet_jax.itmo.data.cameras import Draws
 from gunet_jax.ops.cpu import stored
 
 _RATIOS = np.linspace(0, 1, 100)

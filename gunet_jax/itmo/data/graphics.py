@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from gunet_jax.itmo.camera import round_to_8_bits
+from gunet_jax.itmo.data.cameras import round_to_8_bits
 from gunet_jax.ops.color import power
 
 _PANELS = 6

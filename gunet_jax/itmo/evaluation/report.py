@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gunet_jax.itmo.conditions import PAPER_CONDITIONS, RELEASE_CONDITIONS, UNSEEN_CONDITIONS
-from gunet_jax.itmo.protocol import match_exposure
+from gunet_jax.itmo.evaluation.conditions import (
+    PAPER_CONDITIONS,
+    RELEASE_CONDITIONS,
+    UNSEEN_CONDITIONS,
+)
+from gunet_jax.itmo.evaluation.protocols import match_exposure
 from gunet_jax.media.files import write_bytes
 from gunet_jax.media.photo import encode_jpeg
 from gunet_jax.metrics.pu import pu21

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gunet_jax.itmo import camera
-from gunet_jax.itmo.tone_mappers import cull
+from gunet_jax.itmo.data import cameras
+from gunet_jax.itmo.data.tone_mappers import cull
 from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.color import linear_to_srgb, power
 
@@ -27,13 +27,13 @@ def _aces(x: jax.Array) -> jax.Array:
 @jax.jit
 def _develop(key: jax.Array, light: jax.Array) -> dict[str, jax.Array]:
     settings, grain = jax.random.split(key)
-    draw = camera.Draws(settings)
-    exposed = light / camera.white_clipping(light, draw.uniform(0.03, 0.08))
-    noisy = jnp.clip(camera.add_sensor_noise(exposed, jax.random.normal(grain, light.shape)), 0, 1)
+    draw = cameras.Draws(settings)
+    exposed = light / cameras.white_clipping(light, draw.uniform(0.03, 0.08))
+    noisy = jnp.clip(cameras.add_sensor_noise(exposed, jax.random.normal(grain, light.shape)), 0, 1)
     photos = {
-        "optimal": power(light / camera.optimal_white(light), 1 / 2.2),
+        "optimal": power(light / cameras.optimal_white(light), 1 / 2.2),
         "culling": power(cull(light, 0.1, 0.9), 1 / 2.2),
-        "camera": camera.sigmoid_response(noisy, draw.uniform(0.7, 1), draw.uniform(0.3, 0.8)),
+        "camera": cameras.sigmoid_response(noisy, draw.uniform(0.7, 1), draw.uniform(0.3, 0.8)),
         "hable": linear_to_srgb(_hable(4 * exposed) / _hable(jnp.array(11.2))),
         "aces": linear_to_srgb(_aces(exposed)),
     }

@@ -9,11 +9,11 @@ from flax import traverse_util
 
 from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
+from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander
 from gunet_jax.itmo.networks import create_network, predictor
 from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.media.files import blaming
-from gunet_jax.models.expandnet import ExpandNet
 from gunet_jax.ops.color import stretch, to_unit_range
 from gunet_jax.training.task import Variables
 from gunet_jax.training.weights import Weights

@@ -1,0 +1,1 @@
+"""The methods that the Guided UNet paper compares with."""

@@ -1,0 +1,1 @@
+"""How expanders are scored: the inputs, the protocols and the report."""
