@@ -57,10 +57,10 @@ def run(args: argparse.Namespace) -> int:
         photo = read_photo(job.source)
         if photo.hdr_kind:
             raise InputError(f"{job.source}: is already HDR ({photo.hdr_kind})")
-        light_of = model.tiles(photo.pixels)
+        renditions = model.renditions(photo.pixels, peak_nits=args.peak_nits)
         file_format = _FORMAT_OF_SUFFIX[job.target.suffix.lower()]
-        write_expanded(job.target, file_format, photo, light_of, peak_nits=args.peak_nits)
+        write_expanded(job.target, file_format, photo, renditions, peak_nits=args.peak_nits)
         if job.picture:
-            write_preview(job.picture, photo, light_of)
+            write_preview(job.picture, photo, renditions.light)
 
     return run_batch(sources, prepare, work)

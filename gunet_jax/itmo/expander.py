@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from gunet_jax.inference.arrays import as_photo, count_params
 from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
+from gunet_jax.itmo import display
 from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
@@ -30,6 +31,15 @@ class Plan(NamedTuple):
     """The factor that makes 1.0 SDR white."""
     content: Any
     """Whatever the expander renders from."""
+
+
+class Renditions(NamedTuple):
+    """What one photo expands to. Both are computed a tile at a time, by `map_tiles`."""
+
+    light: TileFunction
+    """(rows, columns, 3) scene light in the photo's primaries, in which 1.0 is SDR white."""
+    screen_gain: TileFunction
+    """(rows, columns, 1) the factor, of at least 1, by which an HDR screen raises the photo."""
 
 
 def _is_panorama(photo: Any) -> Any:
@@ -97,9 +107,33 @@ class Expander(abc.ABC):
             width,
         )
 
-    def __call__(self, photo: ArrayLike) -> np.ndarray:
+    def renditions(
+        self, photo: np.ndarray, *, strength: float = 1.0, peak_nits: float = 1000.0
+    ) -> Renditions:
+        """Studies a checked photo once, for any number of results."""
+        display.check_settings(strength, peak_nits)
+        light_of, headroom = self.tiles(photo), peak_nits / display.SDR_WHITE_NITS
+
+        def light(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
+            full = light_of(tile, *place)
+            return full if strength == 1 else display.with_strength(tile, full, strength)
+
+        def screen_gain(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
+            return display.gain_from_light(tile, light(tile, *place), headroom)
+
+        return Renditions(light, screen_gain)
+
+    def __call__(self, photo: ArrayLike, *, strength: float = 1.0) -> np.ndarray:
         photo = as_photo(photo)
-        return map_tiles(self.tiles(photo), photo)
+        return map_tiles(self.renditions(photo, strength=strength).light, photo)
+
+    def for_screen(
+        self, photo: ArrayLike, *, strength: float = 1.0, peak_nits: float = 1000.0
+    ) -> np.ndarray:
+        """The linear light that an HDR screen shows, in which 1.0 is SDR white."""
+        photo = as_photo(photo)
+        gain = self.renditions(photo, strength=strength, peak_nits=peak_nits).screen_gain
+        return map_tiles(lambda tile, *place: display.raised(tile, gain(tile, *place)), photo)
 
 
 @jax.jit

@@ -11,8 +11,8 @@ import numpy as np
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.tiles import TileFunction, map_tiles
-from gunet_jax.itmo import display
-from gunet_jax.itmo.expander import Expander
+from gunet_jax.itmo import display, encoding
+from gunet_jax.itmo.expander import Expander, Renditions
 from gunet_jax.itmo.sequence import SequenceExpander
 from gunet_jax.media.exr import write_exr
 from gunet_jax.media.files import blaming
@@ -32,23 +32,24 @@ def _to_half(light: jax.Array) -> jax.Array:
 
 
 def write_expanded(
-    path: Path, file_format: str, photo: Photo, light_of: TileFunction, *, peak_nits: float
+    path: Path, file_format: str, photo: Photo, renditions: Renditions, *, peak_nits: float
 ) -> None:
     """Only the format's own type is ever held at full size. EXR, PNG and AVIF keep alpha."""
     headroom = peak_nits / display.SDR_WHITE_NITS
 
     def encoded(encode: Callable[[np.ndarray, jax.Array], jax.Array]) -> np.ndarray:
-        return map_tiles(lambda tile, *place: encode(tile, light_of(tile, *place)), photo.pixels)
+        source = renditions.light if file_format in ("exr", "hdr") else renditions.screen_gain
+        return map_tiles(lambda tile, *place: encode(tile, source(tile, *place)), photo.pixels)
 
     if file_format == "exr":
         write_exr(path, encoded(lambda _, light: _to_half(light)), photo.alpha)
     elif file_format == "hdr":
         write_radiance(path, encoded(lambda _, light: light))
     elif file_format == "ultrahdr":
-        codes = encoded(lambda tile, light: display.gain_map_codes(tile, light, headroom))
+        codes = encoded(lambda _, gain: encoding.gain_map_codes(gain, headroom))
         write_ultrahdr(path, photo, codes[..., 0], stops=math.log2(headroom))
     else:
-        codes = encoded(lambda tile, light: display.pq_codes(tile, light, headroom))
+        codes = encoded(encoding.pq_codes)
         if photo.alpha is not None:
             scale = np.uint16(65535 // np.iinfo(photo.alpha.dtype).max)
             codes = np.concatenate([codes, photo.alpha * scale], axis=-1)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
-from gunet_jax.itmo import display
+from gunet_jax.itmo import display, encoding
 from gunet_jax.itmo.expander import Expander, Plan, RecipeExpander
 
 _THUMBNAIL_SIDE, _THUMBNAIL_CELL = 16, 6
@@ -60,5 +60,8 @@ class SequenceExpander:
         """The next frame as a screen shows it; see `display.pq_codes`."""
         light_of = self.tiles(frame)
         return map_tiles(
-            lambda tile, *place: display.pq_codes(tile, light_of(tile, *place), headroom), frame
+            lambda tile, *place: encoding.pq_codes(
+                tile, display.gain_from_light(tile, light_of(tile, *place), headroom)
+            ),
+            frame,
         )
