@@ -30,14 +30,14 @@ def _default() -> ConfigDict:
 
     config.model = model = ConfigDict()
     model.name = "paper"  # Or "guided", which is what ships.
-    model.paper = paper = ConfigDict()  # See gunet_jax.refsr.paper_net.PaperSR.
+    model.paper = paper = ConfigDict()  # See gunet_jax.refsr.paper.network.PaperSR.
     paper.reference = "scrambled"
     paper.matcher = "l2"  # Or "l1", "hog", "vgg".
     paper.features = 64
     paper.blocks = 6
     paper.reference_blocks = 3
     paper.zero_output = True
-    model.guided = guided = ConfigDict()  # See gunet_jax.refsr.guided_net.GuidedSR.
+    model.guided = guided = ConfigDict()  # See gunet_jax.refsr.network.GuidedSR.
     guided.features = 32
     guided.hidden = 64
     guided.blocks = 8

@@ -12,7 +12,7 @@ from ml_collections import config_flags
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import keep_compilations
-from gunet_jax.training.allocator import reusing_memory, share_one_heap
+from gunet_jax.training.cpu import reusing_memory, share_one_heap
 from gunet_jax.training.hosts import join_hosts
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "A file in configs/, with :VARIANT.")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from gunet_jax.media.files import parse_size
 from gunet_jax.media.photo import read_photo
-from gunet_jax.refsr.bicubic import shrink
+from gunet_jax.refsr.data.bicubic import downscale
 from gunet_jax.zoo.loading import SAMPLE_PHOTOS
 
 _PIECE, _PARALLAX = 150, (5, 22, 41)
@@ -35,4 +35,4 @@ def upscaling_pair(size: str) -> tuple[np.ndarray, np.ndarray]:
         scene.paste(piece.resize((_PIECE, _PIECE), box=(x, y, x + side, y + side)), (left, top))
     whole = np.asarray(scene)
     bands = zip(np.array_split(whole, len(_PARALLAX)), _PARALLAX, strict=True)
-    return shrink(whole[:, :width]), np.vstack([band[:, x : x + width] for band, x in bands])
+    return downscale(whole[:, :width]), np.vstack([band[:, x : x + width] for band, x in bands])

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import psutil
 
-from gunet_jax.training.allocator import release_freed_memory
+from gunet_jax.training.cpu import release_freed_memory
 
 Record = dict[str, Any]
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.training import step
-from gunet_jax.training.allocator import reusing_memory, share_one_heap
+from gunet_jax.training.cpu import reusing_memory, share_one_heap
 from gunet_jax.training.pools import pools_from
 from gunet_jax.zoo.experiments import create_task
 

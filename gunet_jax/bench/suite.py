@@ -18,10 +18,10 @@ from gunet_jax.reports import plots
 from gunet_jax.reports.tables import Table, markdown, write_text
 
 # For each task: a part is the function of its name in this module of the package.
-_COMMON = {"train": "steps", "peers": "peers", "commands": "commands"}
+_COMMON = {"train": "steps", "peers": "peers.races", "commands": "commands"}
 _PARTS = {
     "itmo": _COMMON
-    | {"inference": "networks", "figure": "networks", "filters": "peers", "video": "video"},
+    | {"inference": "networks", "figure": "networks", "filters": "peers.races", "video": "video"},
     "refsr": _COMMON | {"inference": "upscaling"},
     "spectral": {"inference": "networks"},
 }

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from gunet_jax.bench.inputs import upscaling_pair
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.models.initial import random_variables
-from gunet_jax.refsr.restore import create_network, wrap_network
+from gunet_jax.refsr.loading import create_network, wrap_network
 from gunet_jax.training.step import compute_dtype
 
 

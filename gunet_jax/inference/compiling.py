@@ -8,13 +8,8 @@ from typing import Any
 import jax
 import platformdirs
 
-from gunet_jax.ops.cpu import tuned_jit
+from gunet_jax.inference.cpu.xla import tuned_jit
 
-# These passes hand convolutions to YNNPACK, which at some image widths is five times slower than
-# XLA's own. Training keeps them, for they also make BatchNorm's sums fast.
-_SKIPPED_PASSES = ("library-rewriter", "dot-library-rewriter")
-# ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
-_OPTIONS = {"xla_cpu_enable_fast_min_max": True}
 _MOST_SIZES = 40
 _sizes: set[tuple] = set()
 
@@ -28,9 +23,7 @@ def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any
 
     @functools.cache  # Made at the first call, since importing must not start JAX's backend.
     def compiled() -> Callable:
-        return tuned_jit(
-            function, without=_SKIPPED_PASSES, options=_OPTIONS, static_argnums=static_argnums
-        )
+        return tuned_jit(function, static_argnums=static_argnums)
 
     def call(*arguments: Any) -> Any:
         # Only the outermost jit may have options.

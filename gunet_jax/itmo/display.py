@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.ops.color import (
     luminance,
     power,
@@ -15,7 +16,6 @@ from gunet_jax.ops.color import (
     srgb_to_linear,
     to_unit_range,
 )
-from gunet_jax.ops.cpu import stored
 
 SDR_WHITE_NITS = 203.0
 
@@ -30,9 +30,9 @@ def check_settings(strength: float, peak_nits: float) -> None:
 def linear(tile: jax.Array) -> jax.Array:
     """The light that an ordinary screen shows for a tile of any type."""
     if tile.dtype != jnp.uint8:
-        return stored(srgb_to_linear(to_unit_range(tile)))
-    table = stored(srgb_to_linear(to_unit_range(jnp.arange(256, dtype=jnp.uint8))))
-    return stored(table[tile])
+        return materialize(srgb_to_linear(to_unit_range(tile)))
+    table = materialize(srgb_to_linear(to_unit_range(jnp.arange(256, dtype=jnp.uint8))))
+    return materialize(table[tile])
 
 
 def _brightest(rgb: jax.Array) -> jax.Array:

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.itmo.display import SDR_WHITE_NITS, linear
 from gunet_jax.media import primaries
 from gunet_jax.ops.color import power, weighted_channels
-from gunet_jax.ops.cpu import stored
 
 _TO_BT2020 = primaries.conversion(primaries.BT709, primaries.BT2020).T.tolist()
 
@@ -28,8 +28,8 @@ def gain_map_codes(gain: jax.Array, headroom: float) -> jax.Array:
 def pq_codes(tile: jax.Array, gain: jax.Array) -> jax.Array:
     """(..., 3) uint16, full-range BT.2100 PQ."""
     sdr = linear(tile)
-    nits = stored(SDR_WHITE_NITS * gain)
-    wide = stored(
+    nits = materialize(SDR_WHITE_NITS * gain)
+    wide = materialize(
         jnp.concatenate([nits * weighted_channels(sdr, row) for row in _TO_BT2020], axis=-1)
     )
     return jnp.round(65535 * jnp.minimum(pq_encode(wide), 1)).astype(jnp.uint16)

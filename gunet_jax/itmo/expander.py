@@ -16,12 +16,14 @@ from numpy.typing import ArrayLike
 
 from gunet_jax.inference.arrays import as_photo, count_params
 from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.cpu.gathers import interpolate
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
 from gunet_jax.itmo import display
 from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
-from gunet_jax.ops.resize import bilinear_rows, interpolate, source_positions
+from gunet_jax.ops.resize import bilinear_rows, source_positions
+from gunet_jax.training.weights import TrainingRun
 
 _GAIN_SAMPLES = 192
 
@@ -64,8 +66,7 @@ class Expander(abc.ABC):
     """
 
     num_params: int = 0
-    training: str = "none"
-    """How much training went into it, in words."""
+    training: TrainingRun | None = None
     traces_any_size = False
     """Whether `traced` takes a photo whose height and width are symbols."""
 

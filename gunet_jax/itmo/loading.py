@@ -16,12 +16,12 @@ from gunet_jax.itmo.recipe_net import RecipeNet
 from gunet_jax.media.files import blaming
 from gunet_jax.ops.color import stretch, to_unit_range
 from gunet_jax.training.task import Variables
-from gunet_jax.training.weights import Weights
+from gunet_jax.training.weights import TrainingRun, Weights
 
 
 def expander_for(weights: Weights) -> Expander:
     expander = wrap_network(create_network(weights.config["model"]), weights.variables)
-    expander.training = weights.budget
+    expander.training = TrainingRun(weights.config)
     return expander
 
 
@@ -48,6 +48,4 @@ def released_expandnet(path: Path) -> Expander:
         return stretch(ExpandNet().apply(variables, stretch(to_unit_range(photo))[None])[0])
 
     method = forgetting_old_sizes(lambda photo: predict(variables, photo))
-    expander = WholeImageExpander(method, count_params(variables))
-    expander.training = "its authors' released weights"
-    return expander
+    return WholeImageExpander(method, count_params(variables))

@@ -11,7 +11,7 @@ from flax.core import freeze
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
-from gunet_jax.inference.large_unet import in_strips, runs_in_strips
+from gunet_jax.inference.cpu.large_unet import in_strips, runs_in_strips
 from gunet_jax.itmo.baselines.colornet import ColorNet
 from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.baselines.hdrcnn import HdrCnn

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.models.blocks import soft_limit
 from gunet_jax.models.unet import UNet
 from gunet_jax.ops.box import window_mean
 from gunet_jax.ops.color import luma, smoothstep
-from gunet_jax.ops.cpu import stored
 from gunet_jax.ops.resize import cell_means, resize_planes
 
 _HISTOGRAM_SIDE = 192
@@ -83,7 +83,7 @@ def calm_wide_regions(maps: jax.Array, photo: jax.Array, cell: int) -> jax.Array
 def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
     """Applies a recipe, whose maps are (8, H, W) here, to an (H, W, 3) photo."""
     # Channels go first, because a CPU vectorises the last axis.
-    v = stored(jnp.moveaxis(photo, -1, 0))
+    v = materialize(jnp.moveaxis(photo, -1, 0))
     clipped, nearly, black = _ramps(v)
     # The tiny offset keeps the logarithm finite; code 0 is left to the black level.
     log_v, squared = jnp.log(v + 1e-4), v * v
@@ -100,7 +100,7 @@ def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
     ) / 3
     rise = clipped * maps[:3] + nearly * (maps[3:6] + whiteness * whiteness * maps[6:7])
     black_level = jnp.exp(curve[6]) / (1 + black * maps[7:])
-    return jnp.moveaxis(stored(jnp.exp(shape + rise) + black_level), 0, -1)
+    return jnp.moveaxis(materialize(jnp.exp(shape + rise) + black_level), 0, -1)
 
 
 class RecipeNet(nn.Module):

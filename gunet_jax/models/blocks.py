@@ -1,7 +1,6 @@
 """The pre-activation residual block that every part of the UNet is made of."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gunet_jax.ops.cpu import stored
-
 NORM_EPSILON = 1e-5
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "selu": nn.selu}
-
-
-def unrolled_product(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any) -> jax.Array:
-    rows = kernel.reshape(len(kernel), *(1,) * (x.ndim - 1), -1)
-    return functools.reduce(jnp.add, (x[..., i, None] * row for i, row in enumerate(rows)))
 
 
 def soft_limit(x: jax.Array, limit: float) -> jax.Array:
@@ -35,28 +27,14 @@ class Layers:
     dtype: Any = jnp.float32
 
     def convolve(
-        self,
-        x: jax.Array,
-        features: int,
-        name: str,
-        *,
-        kernel: int = 1,
-        stride: int = 1,
-        unroll: bool = False,
+        self, x: jax.Array, features: int, name: str, *, kernel: int = 1, stride: int = 1
     ) -> jax.Array:
-        """Output pixel i is centred on input pixel stride * i, whatever the size's parity.
-
-        `unroll` writes a 1x1 convolution as sums, which XLA fuses with the layers around it.
-        """
+        """Output pixel i is centred on input pixel stride * i, whatever the size's parity."""
         if kernel == 1:
-            x = x[..., ::stride, ::stride, :]
-            product = unrolled_product if unroll else None
-            return nn.Dense(features, dtype=self.dtype, dot_general=product, name=name)(x)
+            return nn.Dense(features, dtype=self.dtype, name=name)(x[..., ::stride, ::stride, :])
         margins = [((kernel - 1) // 2, kernel // 2)] * 2
-        if self.padding == "reflect":
-            x = jnp.pad(stored(x), [(0, 0)] * (x.ndim - 3) + margins + [(0, 0)], "reflect")
-            margins = [(0, 0)] * 2
-        return nn.Conv(features, (kernel, kernel), stride, margins, dtype=self.dtype, name=name)(x)
+        padding = "REFLECT" if self.padding == "reflect" else margins
+        return nn.Conv(features, (kernel, kernel), stride, padding, dtype=self.dtype, name=name)(x)
 
     def normalize(self, x: jax.Array, name: str, *, train: bool) -> jax.Array:
         if not self.batch_norm:
@@ -76,14 +54,11 @@ class ResidualBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        x = stored(x)  # And so is its gradient.
         layers, main = self.layers, x
         for i, stride in enumerate((self.stride, 1)):
             main = ACTIVATIONS[layers.activation](layers.normalize(main, f"norm_{i}", train=train))
-            # A matrix product wastes most of its time on the three channels of an image.
-            unroll = main.shape[-1] <= 3 and not train
             main = layers.convolve(
-                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride, unroll=unroll
+                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride
             )
         if self.stride > 1 or x.shape[-1] != self.features:
             x = layers.normalize(x, "shortcut_norm", train=train)
@@ -107,4 +82,21 @@ class Repeater(nn.Module):
                 mean = nn.relu(x).mean(axis=(-3, -2), keepdims=True)
                 x += self.layers.convolve(mean, features, f"context_{i}")
             x = ResidualBlock(features, self.layers, self.kernel, name=f"block_{i}")(x, train=train)
+        return x
+
+
+class WideBlocks(nn.Module):
+    """Residual blocks that widen for their activation. Zero maps to zero."""
+
+    count: int
+    hidden: int
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for i in range(self.count):
+            wide = nn.Conv(self.hidden, (3, 3), use_bias=False, dtype=self.dtype, name=f"in_{i}")(x)
+            x += 0.5 * nn.Conv(
+                x.shape[-1], (3, 3), use_bias=False, dtype=self.dtype, name=f"out_{i}"
+            )(nn.silu(wide))
         return x

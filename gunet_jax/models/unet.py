@@ -76,7 +76,9 @@ class UNet(nn.Module):
         self.post_skip, self.post_down, self.pre_output = (
             Repeater(self.repeats, layers, self.kernel) for _ in range(3)
         )
-        self.shrink = ResidualBlock(width, layers, self.kernel, 2 if self.down == "strided" else 1)
+        stride = 2 if self.down == "strided" else 1
+        # Released weights and checkpoints know this block as "shrink".
+        self.downsample = ResidualBlock(width, layers, self.kernel, stride, name="shrink")
         self.child = (
             self.lower_level()
             if deeper
@@ -100,7 +102,7 @@ class UNet(nn.Module):
         x = y = self.post_skip(self.pre_skip(image, train=train), train=train)
         if self.down == "bilinear":
             y = resize_bilinear(x, tuple((side + 1) // 2 for side in x.shape[-3:-1]))
-        y = self.post_down(self.shrink(y, train=train), train=train)
+        y = self.post_down(self.downsample(y, train=train), train=train)
         guides = [soft_limit(v, self.guide_limit) if self.guide_limit else v for v in (x, y)]
         q = self.fusion(*guides, self.child(y, train=train))
         if self.add_skip:

@@ -8,8 +8,6 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from gunet_jax.ops.cpu import stored
-
 
 def source_positions(source_size: int, size: int, pixels: Any = None) -> Any:
     """Where the centres of `size` pixels, or some of them, fall on an axis of `source_size`."""
@@ -17,15 +15,14 @@ def source_positions(source_size: int, size: int, pixels: Any = None) -> Any:
     return ((pixels + 0.5) * source_size / size - 0.5).clip(0, source_size - 1)
 
 
-def interpolate(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> jax.Array:
-    """Reads `x` at fractional, in-range `positions` along one axis."""
+def neighbours(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> tuple[jax.Array, ...]:
+    """The values before and after fractional `positions` on one axis, and the second's weight."""
     axis %= x.ndim
     below = positions.astype(np.int32)
     weight = jnp.asarray(positions - below, x.dtype)
     weight = weight.reshape([-1 if i == axis else 1 for i in range(x.ndim)])
     taps = [jnp.take(x, index, axis, mode="clip") for index in (below, below + 1)]
-    first, second, weight = stored((*taps, weight))
-    return first + weight * (second - first)
+    return (*taps, weight)
 
 
 def _double(x: jax.Array, axis: int) -> jax.Array:
@@ -33,11 +30,11 @@ def _double(x: jax.Array, axis: int) -> jax.Array:
     size = x.shape[axis]
     index = lax.broadcasted_iota(int, x.shape, axis)
 
-    def neighbours(shift: int, edge: int) -> jax.Array:
+    def shifted(shift: int, edge: int) -> jax.Array:
         margins = [(shift, -shift, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
         return jnp.where(index == edge, x, lax.pad(x, jnp.zeros((), x.dtype), margins))
 
-    halves = [0.75 * x + 0.25 * other for other in (neighbours(1, 0), neighbours(-1, size - 1))]
+    halves = [0.75 * x + 0.25 * other for other in (shifted(1, 0), shifted(-1, size - 1))]
     return jnp.stack(halves, axis + 1).reshape(*x.shape[:axis], 2 * size, *x.shape[axis + 1 :])
 
 
@@ -47,7 +44,8 @@ def resize_bilinear(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
         if length == 2 * x.shape[axis]:
             x = _double(x, axis)
         elif length != x.shape[axis]:
-            x = interpolate(x, source_positions(x.shape[axis], length), axis)
+            first, second, weight = neighbours(x, source_positions(x.shape[axis], length), axis)
+            x = first + weight * (second - first)
     return x
 
 

@@ -9,22 +9,43 @@ from tqdm import tqdm
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import write_bytes
-from gunet_jax.refsr.albums import Album, Case, Shot, cases_of
-from gunet_jax.refsr.bicubic import SCALE, enlarge, shrink, trim
-from gunet_jax.refsr.paper_task import read_flower
-from gunet_jax.refsr.restore import BASELINE, GREY, PRETRAINED, SCRAMBLED
+from gunet_jax.refsr.data.bicubic import SCALE, downscale, enlarge, trim
+from gunet_jax.refsr.data.subjects import Case, NamedPhoto, Subject, cases_of
+from gunet_jax.refsr.paper.scrambling import scramble
+from gunet_jax.refsr.paper.task import read_flower
 from gunet_jax.refsr.scores import rgb_psnr, y_psnr
-from gunet_jax.refsr.scrambling import scramble
 from gunet_jax.refsr.upscaler import Upscaler
 from gunet_jax.reports.plots import picture_grid
-from gunet_jax.reports.tables import Table, markdown, number, write_csv, write_text
+from gunet_jax.reports.tables import (
+    Table,
+    describe_training,
+    markdown,
+    number,
+    write_csv,
+    write_text,
+)
 
-_TABLE_1 = {"Bicubic": 23.69, BASELINE: 26.31, SCRAMBLED: 24.07, GREY: 24.09, PRETRAINED: 24.53}
+_BICUBIC, _BASELINE, _SCRAMBLED = "Bicubic", "Baseline", "Baseline + Scrambled"
+_GREY, _PRETRAINED = "Baseline + Greyscale Scrambled", "Pretrained Baseline + Scrambled"
+_TABLE_1 = {_BICUBIC: 23.69, _BASELINE: 26.31, _SCRAMBLED: 24.07, _GREY: 24.09, _PRETRAINED: 24.53}
 _CONDITIONS = ("with the reference", "no reference", "unrelated reference")
 _PICTURED = 3
 
 Models = Mapping[str, Upscaler]
 Scores = list[dict[str, str | float]]
+
+
+def _table_1_row(model: Upscaler) -> str:
+    """The paper's method that a model is an instance of, or "" if it is none of them."""
+    if not model.training:
+        return _BICUBIC
+    config = model.training.config
+    paper = config["model"]["paper"]
+    if config["model"]["name"] != "paper" or config["texture_weight"] or paper["matcher"] != "l2":
+        return ""
+    fresh = {"none": _BASELINE, "scrambled": _SCRAMBLED, "grey": _GREY}
+    rows = {"scrambled": _PRETRAINED} if config["init_from"] else fresh
+    return rows.get(paper["reference"], "")
 
 
 def _mean(scores: Scores, model: str, column: str) -> str:
@@ -34,22 +55,22 @@ def _mean(scores: Scores, model: str, column: str) -> str:
 
 def _flower(case: Case) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     truth = read_flower(case.target)
-    return truth, shrink(truth), [read_flower(case.reference)] if case.reference else []
+    return truth, downscale(truth), [read_flower(case.reference)] if case.reference else []
 
 
-def _table_1(models: Models, albums: Sequence[Album], source: str) -> tuple[Table, Scores]:
+def _table_1(models: Models, subjects: Sequence[Subject], source: str) -> tuple[Table, Scores]:
     scores: Scores = []
-    for case in tqdm(cases := cases_of(albums), unit="image", delay=2):
+    for case in tqdm(cases := cases_of(subjects), unit="image", delay=2):
         truth, small, references = _flower(case)
         for name, model in models.items():
             score = rgb_psnr(model(small, references), truth)
             scores.append({"image": case.target.name, "model": name, "psnr": score})
-    rows = []
+    rows, training = [], {name: describe_training(model) for name, model in models.items()}
     for method, theirs in [*_TABLE_1.items(), ("", np.nan)]:
         found = [
-            [method or name, number(theirs), _mean(scores, name, "psnr"), name, model.training]
+            [method or name, number(theirs), _mean(scores, name, "psnr"), name, training[name]]
             for name, model in models.items()
-            if model.method == method
+            if _table_1_row(model) == method
         ]
         rows += found if found or not method else [[method, number(theirs), "not run", "", ""]]
     note = f"RGB PSNR in dB on {len(cases)} {source}, at 160x160. launch/table1.sh runs every row."
@@ -66,12 +87,13 @@ def _paper_figures(models: Models, cases: Sequence[Case], matchers: str) -> dict
         return column(lambda small, references: scramble(enlarge(small), references, matcher))
 
     results = {name: column(model) for name, model in models.items()}
+    rows = {name: _table_1_row(model) for name, model in models.items()}
 
     def of_methods(*methods: str) -> dict[str, list[np.ndarray]]:
-        return {m: results[name] for m in methods for name in models if models[name].method == m}
+        return {m: results[name] for m in methods for name in models if rows[name] == m}
 
     truth = {"Ground truth": [flower[0] for flower in flowers]}
-    others = {name: results[name] for name, model in models.items() if not model.method}
+    others = {name: results[name] for name in models if not rows[name]}
     figures = {
         "figure-3": {
             "Input": column(lambda small, _: small),
@@ -80,45 +102,45 @@ def _paper_figures(models: Models, cases: Sequence[Case], matchers: str) -> dict
         | {matcher.upper(): scrambled(matcher) for matcher in matchers.split(",")},
         "figure-5": truth
         | {"Scrambled reference": scrambled("l2")}
-        | of_methods("Bicubic", PRETRAINED, BASELINE)
+        | of_methods(_BICUBIC, _PRETRAINED, _BASELINE)
         | others,
-        "figure-6": truth | of_methods(SCRAMBLED, GREY, PRETRAINED),
+        "figure-6": truth | of_methods(_SCRAMBLED, _GREY, _PRETRAINED),
     }
     return {name: picture_grid(columns, [""] * len(cases)) for name, columns in figures.items()}
 
 
-def _whole(shot: Shot) -> np.ndarray:
-    truth = trim(shot.read())
+def _whole(photo: NamedPhoto) -> np.ndarray:
+    truth = trim(photo.read())
     if min(truth.shape[:2]) <= 2 * SCALE:
-        raise InputError(f"{shot.name}: is too small to score")
+        raise InputError(f"{photo.name}: is too small to score")
     return truth
 
 
-def _photo_table(models: Models, albums: Sequence[Album], source: str) -> tuple[Table, Scores]:
+def _photo_table(models: Models, subjects: Sequence[Subject], source: str) -> tuple[Table, Scores]:
     scores: Scores = []
-    for i, album in enumerate(tqdm(albums, unit="scene", delay=2)):
+    for i, subject in enumerate(tqdm(subjects, unit="scene", delay=2)):
         # Neighbours in a sorted folder are often related.
-        stranger = albums[(i + len(albums) // 2) % len(albums)][-1]
-        for target, other in cases_of([album]):
+        stranger = subjects[(i + len(subjects) // 2) % len(subjects)][-1]
+        for target, other in cases_of([subject]):
             truth = _whole(target)
             given = dict(
                 zip(
                     _CONDITIONS,
-                    ([other], [], [stranger] if len(albums) > 1 else [None]),
+                    ([other], [], [stranger] if len(subjects) > 1 else [None]),
                     strict=True,
                 )
             )
             references = {
-                c: [s.read() for s in shots if s] for c, shots in given.items() if all(shots)
+                c: [s.read() for s in photos if s] for c, photos in given.items() if all(photos)
             }
             for name, model in models.items():
-                row = {c: y_psnr(model(shrink(truth), r), truth) for c, r in references.items()}
+                row = {c: y_psnr(model(downscale(truth), r), truth) for c, r in references.items()}
                 scores.append({"image": target.name, "model": name, **row})
     rows = [
         [name, *(_mean(scores, name, c) for c in _CONDITIONS), f"{model.num_params:,}"]
         for name, model in models.items()
     ]
-    note = f"Y-channel PSNR in dB on {len(cases_of(albums))} {source}, 4 pixels shaved."
+    note = f"Y-channel PSNR in dB on {len(cases_of(subjects))} {source}, 4 pixels shaved."
     return Table("Whole photos", ["model", *_CONDITIONS, "parameters"], rows, note), scores
 
 
@@ -128,7 +150,8 @@ def _photo_figure(models: Models, cases: Sequence[Case]) -> bytes:
     for target, other in cases:
         truth = _whole(target)
         results = {
-            n: model(shrink(truth), [other.read()] if other else []) for n, model in models.items()
+            n: model(downscale(truth), [other.read()] if other else [])
+            for n, model in models.items()
         }
         top, left = (max(size // 2 - 80, 0) for size in truth.shape[:2])
         for name, image in {"Ground truth": truth, **results}.items():
@@ -137,17 +160,17 @@ def _photo_figure(models: Models, cases: Sequence[Case]) -> bytes:
 
 
 def evaluate(
-    models: Models, albums: Sequence[Album], settings: ConfigDict, folder: Path, *, source: str
+    models: Models, subjects: Sequence[Subject], settings: ConfigDict, folder: Path, *, source: str
 ) -> str:
     """Writes the table, each image's scores and the figures; returns the table as Markdown."""
-    cases = cases_of(albums)
+    cases = cases_of(subjects)
     pictured = cases[:: -(-len(cases) // _PICTURED)]
     if settings.protocol == "flowers":
         figures = _paper_figures(models, pictured, settings.matchers)
-        table, scores = _table_1(models, albums, source)
+        table, scores = _table_1(models, subjects, source)
     elif settings.protocol == "photos":
         figures = {"close-ups": _photo_figure(models, pictured)}
-        table, scores = _photo_table(models, albums, source)
+        table, scores = _photo_table(models, subjects, source)
     else:
         raise InputError(f"eval.protocol must be flowers or photos, got {settings.protocol!r}")
     for name, figure in figures.items():

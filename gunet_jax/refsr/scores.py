@@ -4,7 +4,7 @@ import numpy as np
 
 from gunet_jax.metrics.similarity import psnr
 from gunet_jax.ops.color import luma
-from gunet_jax.refsr.bicubic import SCALE
+from gunet_jax.refsr.data.bicubic import SCALE
 
 
 def y_psnr(test: np.ndarray, truth: np.ndarray) -> float:

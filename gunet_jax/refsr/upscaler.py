@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -15,15 +15,15 @@ from numpy.typing import ArrayLike
 from gunet_jax.errors import InputError
 from gunet_jax.inference.arrays import as_photo, count_params
 from gunet_jax.inference.compiling import jit_network
-from gunet_jax.inference.windows import map_windows
+from gunet_jax.inference.cpu.barrier import materialize
+from gunet_jax.inference.tiles import map_tiles
 from gunet_jax.media.files import MAX_PIXELS
-from gunet_jax.ops.cpu import stored
 from gunet_jax.ops.depth import with_depth
 from gunet_jax.ops.resize import depth_to_space
-from gunet_jax.refsr.alignment import LONGEST_SIDE
-from gunet_jax.refsr.bicubic import SCALE, enlarge
-from gunet_jax.refsr.fast_blocks import fast_blocks
+from gunet_jax.refsr.data.bicubic import SCALE, enlarge
+from gunet_jax.refsr.matching.merging import LONGEST_SIDE
 from gunet_jax.training.task import Variables
+from gunet_jax.training.weights import TrainingRun
 
 _HALO = 12
 
@@ -31,7 +31,7 @@ Preparation = Callable[[np.ndarray, Sequence[np.ndarray]], Sequence[np.ndarray] 
 """(small, references), all uint8 -> the network's further inputs, if any."""
 
 
-class Upscaling(NamedTuple):
+class ImageWithUsage(NamedTuple):
     image: np.ndarray
     """Four times as high and wide as the small photo, with its type and channels."""
     usage: np.ndarray
@@ -65,16 +65,15 @@ class Upscaler(abc.ABC):
     """
 
     num_params: int = 0
-    training: str = "none"
-    """How much training went into it, in words."""
-    method: str = ""
-    """The row of the paper's Table 1 that it belongs in, if any."""
+    training: TrainingRun | None = None
 
     @abc.abstractmethod
-    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> ImageWithUsage:
         """For a checked photo, and uint8 references."""
 
-    def upscale(self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()) -> Upscaling:
+    def upscale(
+        self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()
+    ) -> ImageWithUsage:
         """Like a call, but also tells where the references were used."""
         if 0 < getattr(references, "ndim", 0) <= 3:
             raise InputError("references must be a list of photos: write references=[photo]")
@@ -93,18 +92,16 @@ class Upscaler(abc.ABC):
             image = image[..., 1:2]
         if alpha is not None:
             image = np.dstack([image, _enlarge_deep(alpha[..., :1])])
-        return Upscaling(image.reshape(height, width, *np.shape(small)[2:]), usage)
+        return ImageWithUsage(image.reshape(height, width, *np.shape(small)[2:]), usage)
 
     def __call__(self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()) -> np.ndarray:
         return self.upscale(small, references).image
 
 
 class BicubicUpscaler(Upscaler):
-    method = "Bicubic"
-
-    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> ImageWithUsage:
         image = enlarge(small) if small.dtype == np.uint8 else _enlarge_deep(small)
-        return Upscaling(image, np.zeros(small.shape[:2], np.float32))
+        return ImageWithUsage(image, np.zeros(small.shape[:2], np.float32))
 
 
 @functools.cache
@@ -112,26 +109,29 @@ def _compiled(network: nn.Module) -> Callable:
     """Shared by all weights of a network, so that each validation does not compile again."""
 
     def predict(variables: Variables, *inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        with fast_blocks():
-            result = network.apply(variables, *(x[None] for x in inputs))
+        result = network.apply(variables, *(x[None] for x in inputs))
         image, confidence = result.image[0], result.confidence[0]  # type: ignore[union-attr]
-        image = depth_to_space(stored(with_depth(image, inputs[0].dtype)), SCALE)
+        image = depth_to_space(materialize(with_depth(image, inputs[0].dtype)), SCALE)
         return image, jnp.mean(confidence, axis=-1, keepdims=True)
 
     return jit_network(predict)
 
 
 class NetworkUpscaler(Upscaler):
-    """For a network that returns an `Upscaled`."""
+    """For a network that returns an `Prediction`."""
 
     def __init__(self, network: nn.Module, variables: Variables, prepare: Preparation) -> None:
         self.num_params, self.prepare = count_params(variables), prepare
         self._predict = functools.partial(_compiled(network), jax.device_put(variables))
 
-    def render(self, small: np.ndarray, extras: Sequence[np.ndarray] | None) -> Upscaling:
+    def render(self, small: np.ndarray, extras: Sequence[np.ndarray] | None) -> ImageWithUsage:
         """Runs the network on what `prepare` returned."""
-        image, usage = map_windows(self._predict, [small, *(extras or ())], halo=_HALO)
-        return Upscaling(image, usage[..., 0])
 
-    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> Upscaling:
+        def predict(tile: np.ndarray, rows: Any, columns: Any, *others: np.ndarray) -> Any:
+            return self._predict(tile, *others)
+
+        image, usage = map_tiles(predict, small, *(extras or ()), halo=_HALO)
+        return ImageWithUsage(image, usage[..., 0])
+
+    def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> ImageWithUsage:
         return self.render(small, self.prepare(with_depth(small, np.uint8), references))

@@ -4,13 +4,13 @@ import numpy as np
 
 from gunet_jax.ops.color import luma
 from gunet_jax.ops.depth import with_depth
-from gunet_jax.refsr.bicubic import enlarge
-from gunet_jax.refsr.upscaler import Upscaling
+from gunet_jax.refsr.data.bicubic import enlarge
+from gunet_jax.refsr.upscaler import ImageWithUsage
 
 _ORANGE = np.array([[[160, 90, 0]]], np.float32)
 
 
-def usage_picture(upscaling: Upscaling) -> np.ndarray:
+def usage_picture(upscaling: ImageWithUsage) -> np.ndarray:
     """The result in dim grey, turning orange as far as a reference was trusted; uint8 RGB."""
     image = np.atleast_3d(with_depth(upscaling.image, np.float32))
     grey = luma(image) if image.shape[-1] >= 3 else image[..., :1]

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gunet_jax.media.files import write_bytes
 
@@ -53,3 +53,10 @@ def write_csv(path: Path, records: Sequence[Mapping[str, str | float]]) -> None:
     writer.writeheader()
     writer.writerows({key: cell(value) for key, value in row.items()} for row in records)
     write_text(path, text.getvalue())
+
+
+def describe_training(model: Any) -> str:
+    """The "training" column for anything that `gunet_jax.load` returns."""
+    if model.training:
+        return str(model.training)
+    return "its authors' released weights" if model.num_params else "none"

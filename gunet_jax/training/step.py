@@ -10,7 +10,7 @@ import optax
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
-from gunet_jax.ops.cpu import tuned_jit
+from gunet_jax.inference.cpu.xla import tuned_jit
 from gunet_jax.training.hosts import BY_DEVICE, BY_HOST, mesh, own_shares, replicated, share_count
 from gunet_jax.training.optimizer import create_optimizer, learning_rate
 from gunet_jax.training.task import Example, Task
@@ -110,7 +110,7 @@ def update(
 
 def jit_step(step: Callable) -> Step:
     """The result consumes the state that it is given."""
-    return tuned_jit(step, donate_argnums=0, out_shardings=replicated())
+    return tuned_jit(step, training=True, donate_argnums=0, out_shardings=replicated())
 
 
 def create_train_step(task: Task, config: ConfigDict) -> Step:

@@ -23,10 +23,18 @@ class Weights(NamedTuple):
     config: dict[str, Any]
     variables: Mapping[str, Any]
 
+
+class TrainingRun(NamedTuple):
+    """The run that made a loaded model. Printed, it tells how much training that was."""
+
+    config: Mapping[str, Any]
+
     @property
-    def budget(self) -> str:
-        """How much training went into them, in words."""
-        steps, crop = self.config["steps"], self.config["data"]["crop"]
+    def steps(self) -> int:
+        return self.config["steps"]
+
+    def __str__(self) -> str:
+        steps, crop = self.steps, self.config["data"]["crop"]
         remark = "" if steps >= _BRIEF_STEPS else " (brief)" if steps else " (untrained)"
         more = " more" if self.config["init_from"] else ""
         return f"{steps:,}{more} steps of {self.config['batch_size']} x {crop}x{crop}{remark}"

@@ -13,9 +13,9 @@ from gunet_jax.itmo.data.dataset import Dataset, scenes_in
 from gunet_jax.itmo.evaluation import scoring as itmo_evaluation
 from gunet_jax.itmo.task import ItmoTask
 from gunet_jax.refsr import evaluation as refsr_evaluation
-from gunet_jax.refsr.albums import Library, albums_in
-from gunet_jax.refsr.guided_task import GuidedTask
-from gunet_jax.refsr.paper_task import PaperTask
+from gunet_jax.refsr.data import subjects
+from gunet_jax.refsr.paper.task import PaperTask
+from gunet_jax.refsr.task import GuidedTask
 from gunet_jax.training.checkpoints import check_same_run, latest_checkpoint, read_checkpoint
 from gunet_jax.training.hosts import is_first_host
 from gunet_jax.training.loop import train
@@ -53,8 +53,8 @@ _FAMILIES = {
     ),
     "refsr": _Family(
         _refsr_task,
-        albums_in,
-        lambda data: Library(data).validation,
+        subjects.subjects_in,
+        lambda data: subjects.Dataset(data).validation,
         load_upscaler,
         ("bicubic",),
         refsr_evaluation.evaluate,

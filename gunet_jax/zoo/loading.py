@@ -58,7 +58,7 @@ def load(source: Source = "itmo") -> Any:
     if (task := weights.config.get("task")) == "itmo":
         return expander_for(weights)
     if task == "refsr":
-        from gunet_jax.refsr.restore import upscaler_for
+        from gunet_jax.refsr.loading import upscaler_for
 
         return upscaler_for(weights)
     raise InputError(f"{source}: holds a model for the unknown task {task!r}")
@@ -85,6 +85,6 @@ def load_all(sources: Iterable[str | Path], load_one: Callable[[Source], Any]) -
         for name, source in zip(names, sources, strict=True)
     }
     for name, model in models.items():
-        if model.training.endswith("(untrained)"):
+        if model.training and not model.training.steps:
             raise InputError(f"{name} is untrained, so it is not scored")
     return models

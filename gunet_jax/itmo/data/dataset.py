@@ -63,7 +63,7 @@ def split_by_place(scenes: Sequence[Scene], fraction: float) -> tuple[list[Scene
     )
 
 
-def shrink(light: np.ndarray, longest_side: int) -> np.ndarray:
+def limit_size(light: np.ndarray, longest_side: int) -> np.ndarray:
     """Averages (H, W, 3) light down until it fits; smaller images stay as they are."""
     scale = longest_side / max(light.shape[:2])
     if scale >= 1:
@@ -120,7 +120,7 @@ class Dataset:
 
     def _pack(self, scenes: Sequence[Scene], capacity: int = 0) -> Pool:
         def read(scene: Scene) -> np.ndarray:
-            return _as_half(shrink(scene.read(), self._config.longest_side))
+            return _as_half(limit_size(scene.read(), self._config.longest_side))
 
         # Few threads, because each holds a whole image, and a 16K panorama is gigabytes.
         with concurrent.futures.ThreadPoolExecutor(4) as readers:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.errors import InputError
+from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.itmo.data.cameras import Draws
-from gunet_jax.ops.cpu import stored
 
 _RATIOS = np.linspace(0, 1, 100)
 _ARCTAN = np.polyfit(_RATIOS, np.arctan(_RATIOS), 8).astype(np.float32)
@@ -89,7 +89,7 @@ def random_view(
             jnp.where(width == 2 * height, *pair)
             for pair in zip(seen, (rows, columns), strict=True)
         )
-    rows, columns = stored((rows, columns))
+    rows, columns = materialize((rows, columns))
 
     def neighbours(position: jax.Array, size: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
         position = jnp.clip(position, 0, size - 1)

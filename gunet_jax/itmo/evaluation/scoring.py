@@ -9,13 +9,14 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from gunet_jax.itmo.data.dataset import Scene, shrink
+from gunet_jax.itmo.data.dataset import Scene, limit_size
 from gunet_jax.itmo.evaluation import report
 from gunet_jax.itmo.evaluation.conditions import PAPER_CONDITIONS, make_inputs
 from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.expander import Expander
 from gunet_jax.metrics.scores import pu08_scores, scale_pair
 from gunet_jax.metrics.vdp import HdrVdp
+from gunet_jax.reports.tables import describe_training
 
 _PICTURED_SCENES = 24
 
@@ -63,11 +64,11 @@ def evaluate(
     records = []
     pictures: dict[str, dict[str, bytes]] = collections.defaultdict(dict)
     for seed, scene in enumerate(tqdm(scenes, unit="image")):
-        truth = shrink(scene.read(), config.longest_side)
+        truth = limit_size(scene.read(), config.longest_side)
         scored, pictured = _score_scene(truth, seed, models, config)
         records += [{"image": scene.name, **record} for record in scored]
         if seed < _PICTURED_SCENES:
             pictures[scene.name] = pictured
     setting = f"Means over {len(scenes)} {source}, at most {config.longest_side} pixels a side."
-    budgets = {name: model.training for name, model in models.items()}
+    budgets = {name: describe_training(model) for name, model in models.items()}
     return report.write_results(folder, records, pictures, budgets, setting=setting, ppd=config.ppd)

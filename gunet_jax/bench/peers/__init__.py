@@ -1,0 +1,1 @@
+"""The same work in PyTorch, ONNX Runtime, kornia and OpenCV, for comparison only."""

@@ -1,0 +1,50 @@
+"""3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray 2016): a quarter of the products."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gunet_jax.inference.cpu.barrier import materialize
+
+TILE = 4
+_SPAN = TILE + 2
+# With infinity, the points at which polynomials are evaluated. These keep the error near 1e-6.
+_POINTS = (0, 1, -1, 2, -0.5)
+
+
+def _evaluation(terms: int) -> np.ndarray:
+    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+
+def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
+    """`matrix @ parts` along a new axis, as sums: too short for a matrix product to pay."""
+    shape = [-1 if i == axis else 1 for i in range(parts[0].ndim + 1)]
+    terms = (
+        column.reshape(shape).astype(part.dtype) * jnp.expand_dims(part, axis)
+        for column, part in zip(matrix.T, parts, strict=True)
+    )
+    return materialize(functools.reduce(jnp.add, terms))
+
+
+def spread_kernel(kernel: jax.Array) -> jax.Array:
+    """(..., 3, 3, C, F) in the form that `convolve_by_tiles` takes."""
+    both = np.kron(_evaluation(3), _evaluation(3)).astype(kernel.dtype)
+    *batch, _, _, inputs, features = kernel.shape
+    return (both @ kernel.reshape(*batch, 9, -1)).reshape(*batch, -1, inputs, features)
+
+
+def convolve_by_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """(H + 2, W + 2, C) gives (H, W, F). Sizes that are multiples of `TILE` waste nothing."""
+    height, width = x.shape[0] - 2, x.shape[1] - 2
+    down, across = -(-height // TILE), -(-width // TILE)
+    x = materialize(jnp.pad(materialize(x), [(0, -height % TILE), (0, -width % TILE), (0, 0)]))
+    inward, outward = np.linalg.inv(_evaluation(_SPAN)).T, _evaluation(TILE).T
+    x = _mix(inward, [x[i::TILE][:down] for i in range(_SPAN)], 0)
+    x = _mix(inward, [x[:, :, i::TILE][:, :, :across] for i in range(_SPAN)], 1)
+    x = (x.reshape(len(kernel), down * across, -1) @ kernel).reshape(_SPAN, _SPAN, down, across, -1)
+    x = _mix(outward, [x[:, i] for i in range(_SPAN)], 3)
+    x = _mix(outward, list(x.reshape(_SPAN, down, -1)), 1)
+    return x.reshape(down * TILE, across * TILE, -1)[:height, :width]

@@ -1,0 +1,1 @@
+"""Photos by subject, their degradation, and references made from a single photo."""

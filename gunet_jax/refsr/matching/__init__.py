@@ -1,0 +1,1 @@
+"""Redraws references from the small image's point of view, with OpenCV on the host."""
