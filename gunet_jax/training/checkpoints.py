@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import blaming
+from gunet_jax.training.old_runs import with_old_values
 from gunet_jax.training.step import State
 from gunet_jax.training.weights import Weights, describe, read_description
 
@@ -63,7 +64,8 @@ def check_same_run(workdir: Path, config: ConfigDict, fingerprint: str | None = 
     if not (checkpoint := latest_checkpoint(workdir)):
         return
     run = _read_run(checkpoint)
-    saved, wanted = dict(_fields(run["config"])), dict(_fields(json.loads(config.to_json())))
+    wanted_config = with_old_values(json.loads(config.to_json()))
+    saved, wanted = dict(_fields(run["config"])), dict(_fields(wanted_config))
     changed = [name for name in {**wanted, **saved} if saved.get(name) != wanted.get(name)]
     if fingerprint in (None, run["fingerprint"]):
         changed = [name for name in changed if name not in _DATA_PATHS]
@@ -76,7 +78,10 @@ def check_same_run(workdir: Path, config: ConfigDict, fingerprint: str | None = 
         differences = "; ".join(
             f"{name} is {saved.get(name)!r} there, not {wanted.get(name)!r}" for name in changed[:3]
         )
-        raise InputError(f"{workdir} holds another run ({differences}); choose another --workdir")
+        raise InputError(
+            f"{workdir} holds another run ({differences}); set those fields as they are there to"
+            " resume it, or choose another --workdir"
+        )
 
 
 class Checkpoints:

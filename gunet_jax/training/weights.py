@@ -13,6 +13,7 @@ from flax import traverse_util
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import blaming, write_bytes
+from gunet_jax.training.old_runs import with_old_values
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "gunet_jax"
@@ -46,10 +47,10 @@ def describe(config: Mapping[str, Any], **facts: str) -> dict[str, Any]:
 
 
 def read_description(description: dict[str, Any]) -> dict[str, Any]:
-    """Checks the version. A later format's migrations belong here."""
+    """Checks the version, and brings the config up to date. Migrations belong here."""
     if (version := description["format_version"]) > FORMAT_VERSION:
         raise InputError(f"format version {version} needs a newer gunet-jax")
-    return description
+    return {**description, "config": with_old_values(description["config"])}
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> str:

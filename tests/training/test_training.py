@@ -125,7 +125,7 @@ def test_weights_files_round_trip_without_their_owners_paths(unbroken, tmp_path)
     write_weights(tmp_path / "w", Weights(config, unbroken[1]))
     restored = read_weights(tmp_path / "w")
     jax.tree.map(np.testing.assert_array_equal, restored.variables, unbroken[1])
-    assert restored.config == {"task": "toy", "data": {"train_dir": "scenes"}}
+    assert restored.config == {"task": "toy", "data": {"train_dir": "scenes"}, "shares": 0}
 
 
 def test_damaged_and_future_weights_are_refused(unbroken, tmp_path):

@@ -1,0 +1,31 @@
+"""Config fields that old checkpoints and weights lack, with the values that they had in effect."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+# A new field in configs/ needs a row here, which a test checks. Its value is the one that gives
+# the behaviour from before the field existed, whatever the new default is. A row never changes.
+OLD_VALUES: dict[str, dict[str, Any]] = {
+    "every task": {
+        "shares": 0,
+    },
+    "itmo": {
+        "model.unet.guide_limit": None,
+    },
+    "refsr": {},
+}
+
+
+def with_old_values(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a saved config, which also has the fields that were added since it was saved."""
+    added = OLD_VALUES["every task"] | OLD_VALUES.get(config.get("task", ""), {})
+    # A pass through JSON copies both, and turns the table's tuples into lists as saving would.
+    filled, added = json.loads(json.dumps([config, added]))
+    for path, value in added.items():
+        *groups, name = path.split(".")
+        group = filled
+        for key in groups:
+            group = group.setdefault(key, {})
+        group.setdefault(name, value)
+    return filled
