@@ -12,8 +12,8 @@ benchmark() { # SECONDS NAME CONFIG FLAG...
   timeout "$1" python -m gunet_jax.main --config="configs/$3" --mode=benchmark \
     --workdir="$out/$2" --config.benchmark.seconds=1 "${@:4}" || status=1
 }
-timeout 150 python -m pytest -q tests/test_{models,expander,upscaler}.py | tee "$out/tests.txt" ||
-  status=1
+timeout 150 python -m pytest -q tests/{models,inference/cpu/test_large_unet.py} \
+  tests/{itmo/test_expander,refsr/test_upscaler}.py | tee "$out/tests.txt" || status=1
 full_hd=--config.benchmark.sizes=1920x1080
 benchmark 190 paper itmo.py:paper --config.benchmark.parts=inference,train $full_hd
 benchmark 40 release itmo.py:release --config.benchmark.parts=inference $full_hd

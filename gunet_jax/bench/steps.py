@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.training import step
-from gunet_jax.training.cpu import reusing_memory, share_one_heap
+from gunet_jax.training.cpu import jit_step, reusing_memory, share_one_heap
 from gunet_jax.training.pools import pools_from
 from gunet_jax.zoo.experiments import create_task
 
@@ -32,7 +32,7 @@ def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, 
         state, measurements = function(state, data)
         return measurements
 
-    update = step.jit_step(functools.partial(step.update, task, config))
+    update = jit_step(functools.partial(step.update, task, config))
     calls = {
         "with input synthesis": functools.partial(
             advance, step.create_train_step(task, config), pool

@@ -1,13 +1,16 @@
 """Runs the parts that a config names, and writes the table, the JSON and Figure 10."""
 
+import contextlib
 import importlib
 import json
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import psutil
 from absl import logging
+from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
 
 from gunet_jax.bench.measure import Record
@@ -63,6 +66,23 @@ def _figure_10(records: list[Record]) -> bytes:
     return plots.curves(panels, "megapixels") if drawn else b""
 
 
+@contextlib.contextmanager
+def _without_the_disk_cache() -> Iterator[None]:
+    """Compile times are reported, so they must be real ones."""
+
+    def enable(value: bool) -> None:
+        jax.config.update("jax_enable_compilation_cache", value)
+        compilation_cache.reset_cache()  # JAX would otherwise keep to the value that it first saw.
+
+    before = jax.config.values["jax_enable_compilation_cache"]
+    enable(False)
+    try:
+        yield
+    finally:
+        enable(before)
+
+
+@_without_the_disk_cache()
 def run_benchmark(config: ConfigDict, workdir: Path) -> str:
     """Writes into `workdir`/benchmark after every part; returns the table as Markdown."""
     parts = config.benchmark.parts.split(",")
@@ -73,8 +93,6 @@ def run_benchmark(config: ConfigDict, workdir: Path) -> str:
         f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind},"
         f" {psutil.cpu_count()} {platform.machine()} cores, jax {jax.__version__}"
     )
-    # Compile times are reported, so they must be real ones.
-    jax.config.update("jax_enable_compilation_cache", False)
     folder, text = workdir / "benchmark", ""
     records: list[Record] = []
     for part in parts:

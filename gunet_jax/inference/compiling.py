@@ -2,16 +2,19 @@
 
 import contextlib
 import functools
+import os
+import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 
 from gunet_jax.inference.cpu.xla import tuned_jit
 
 _MOST_SIZES = 40
 _sizes: set[tuple] = set()
+_programs: weakref.WeakSet = weakref.WeakSet()
 
 
 def is_traced(arrays: Any) -> bool:
@@ -19,30 +22,32 @@ def is_traced(arrays: Any) -> bool:
 
 
 def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any:
-    """`jax.jit` for a network at full size."""
+    """`jax.jit` for inference, which is tuned for a CPU unless another jit calls it."""
 
-    @functools.cache  # Made at the first call, since importing must not start JAX's backend.
+    @functools.cache  # This waits for the first call, since importing must not start JAX's backend.
     def compiled() -> Callable:
-        return tuned_jit(function, static_argnums=static_argnums)
+        _programs.add(program := tuned_jit(function, static_argnums=static_argnums))
+        return program
 
     def call(*arguments: Any) -> Any:
-        # Only the outermost jit may have options.
         return (function if is_traced(arguments) else compiled())(*arguments)
 
     return call
 
 
 def forgetting_old_sizes(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """For a function that compiles for each size of image.
+    """Wraps a function that compiles, through `jit_network`, for each size of image.
 
-    Each size holds hundreds of memory mappings, and Linux refuses a process more than 65,530.
+    Each size holds hundreds of memory mappings, and Linux refuses a process more than 65,530. So
+    after many sizes, what `jit_network` compiled is dropped. The caller's own programs are kept.
     """
 
     def call(image: Any) -> Any:
         size = (id(predict), image.shape, image.dtype)
         if size not in _sizes and len(_sizes) >= _MOST_SIZES and not is_traced(image):
             _sizes.clear()
-            jax.clear_caches()
+            for program in list(_programs):
+                program.clear_cache()
         _sizes.add(size)
         return predict(image)
 
@@ -50,9 +55,11 @@ def forgetting_old_sizes(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def keep_compilations() -> None:
-    """For commands only: it changes JAX's global settings. JAX_COMPILATION_CACHE_DIR wins."""
+    """Caches programs on disk. Only commands call this, since it changes JAX's global settings."""
     if not jax.config.values["jax_compilation_cache_dir"]:
-        with contextlib.suppress(OSError):  # Without a writable home, every run compiles.
-            folder = platformdirs.user_cache_dir("gunet-jax", ensure_exists=True)
-            jax.config.update("jax_compilation_cache_dir", folder)
+        # Without a writable home, every run compiles.
+        with contextlib.suppress(OSError, RuntimeError):
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gunet-jax")
+            folder.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

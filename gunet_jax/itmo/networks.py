@@ -11,7 +11,7 @@ from flax.core import freeze
 
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
-from gunet_jax.inference.cpu.large_unet import in_strips, runs_in_strips
+from gunet_jax.inference.cpu.large_unet import in_strips, unimplemented_fields
 from gunet_jax.itmo.baselines.colornet import ColorNet
 from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.baselines.hdrcnn import HdrCnn
@@ -41,7 +41,7 @@ class PaperNet(nn.Module):
 
 def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any], jax.Array]:
     """Applies a network to one (H, W, 3) photo of any type, by the fast path if it has one."""
-    if isinstance(network, PaperNet) and runs_in_strips(
+    if isinstance(network, PaperNet) and not unimplemented_fields(
         body := UNet(**network.unet, dtype=network.dtype)
     ):
         variables = {name: collection["body"] for name, collection in variables.items()}

@@ -21,7 +21,7 @@ from gunet_jax.refsr.single_image import (
     pad_edges,
 )
 
-_RADII = (1, 3, 7)
+_RADII, _RELIGHTING_RADIUS = (1, 3, 7), 3
 _PHASES = SCALE**2
 # A reference is often a little softer than the truth, so full trust adds more than its detail.
 _FULL_TRUST = 1.25
@@ -86,6 +86,14 @@ class GuidedSR(nn.Module):
     """0 makes a model that takes no reference."""
     dtype: Any = jnp.float32
 
+    @nn.nowrap
+    def reach(self, *, with_reference: bool) -> int:
+        """How many small pixels to each side of a result affect it."""
+        alone = SingleImageSR(self.features, self.hidden, self.blocks, parent=None).reach
+        # The guided filter takes two window means in turn, and a block has two 3x3 layers.
+        fusion = 2 * _RELIGHTING_RADIUS + max(_RADII) + 2 * self.trust_blocks
+        return alone + fusion * with_reference
+
     @nn.compact
     def __call__(self, small: jax.Array, *aligned: jax.Array, train: bool = False) -> Prediction:
         small = to_unit_range(small)
@@ -98,7 +106,7 @@ class GuidedSR(nn.Module):
         warped, as_found, covered = aligned
         # The guided filter gives the reference the small image's light and colour. It predicts
         # their difference, so that its ridge leaves faint texture as it is instead of erasing it.
-        relight = GuidedUpsample(radius=3, eps=3e-4)
+        relight = GuidedUpsample(radius=_RELIGHTING_RADIUS, eps=3e-4)
         warped, downscaled = (
             x + relight(x, as_found, small - as_found) for x in (to_unit_range(warped), as_found)
         )

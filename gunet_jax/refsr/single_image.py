@@ -66,6 +66,11 @@ class SingleImageSR(nn.Module):
     blocks: int
     dtype: Any = jnp.float32
 
+    @property
+    def reach(self) -> int:
+        """How many small pixels to each side of a result affect it: one for each 3x3 layer."""
+        return 3 + 2 * self.blocks
+
     @nn.compact
     def __call__(self, small: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns the packed large image and the last features."""

@@ -25,8 +25,6 @@ from gunet_jax.refsr.matching.merging import LONGEST_SIDE
 from gunet_jax.training.task import Variables
 from gunet_jax.training.weights import TrainingRun
 
-_HALO = 12
-
 Preparation = Callable[[np.ndarray, Sequence[np.ndarray]], Sequence[np.ndarray] | None]
 """(small, references), all uint8 -> the network's further inputs, if any."""
 
@@ -118,9 +116,10 @@ def _compiled(network: nn.Module) -> Callable:
 
 
 class NetworkUpscaler(Upscaler):
-    """For a network that returns an `Prediction`."""
+    """For a network that returns a `Prediction`, and tells its `reach`."""
 
     def __init__(self, network: nn.Module, variables: Variables, prepare: Preparation) -> None:
+        self._network = network
         self.num_params, self.prepare = count_params(variables), prepare
         self._predict = functools.partial(_compiled(network), jax.device_put(variables))
 
@@ -130,7 +129,8 @@ class NetworkUpscaler(Upscaler):
         def predict(tile: np.ndarray, rows: Any, columns: Any, *others: np.ndarray) -> Any:
             return self._predict(tile, *others)
 
-        image, usage = map_tiles(predict, small, *(extras or ()), halo=_HALO)
+        halo = self._network.reach(with_reference=bool(extras))
+        image, usage = map_tiles(predict, small, *(extras or ()), halo=halo)
         return ImageWithUsage(image, usage[..., 0])
 
     def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> ImageWithUsage:

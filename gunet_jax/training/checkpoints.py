@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from etils import epath
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
@@ -40,7 +39,7 @@ def read_checkpoint(checkpoint: Path) -> Weights:
     The config's `steps` are those that were taken.
     """
     config = {**_read_run(checkpoint)["config"], "steps": int(checkpoint.name)}
-    reader, folder = ocp.PyTreeCheckpointHandler(), epath.Path(checkpoint / "average")
+    reader, folder = ocp.PyTreeCheckpointHandler(), checkpoint / "average"
     with blaming(checkpoint):
         leaves = reader.metadata(folder).tree
         on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), leaves)

@@ -1,20 +1,45 @@
-"""Lets each train step on a CPU reuse the memory of the last.
+"""The trainer's tuning for a CPU: how a step is compiled, and how it gets its memory.
 
 XLA asks malloc for a step's scratch space anew, and glibc hands large blocks back to the system
-at once. A third of the step then goes to page faults. These settings hold for the whole process,
-so only the experiment command and its benchmark make them.
+at once, so that much of a step goes to page faults. The allocator's settings hold for the whole
+process, so only the experiment command and its benchmark change them.
 """
 
 import contextlib
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+
+from gunet_jax.inference.cpu.xla import tuned_jit
+from gunet_jax.training.hosts import replicated
 
 # From mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _REUSING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
 # Where glibc's own thresholds settle once it has seen large blocks.
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}
+
+
+def jit_once(function: Callable) -> Any:
+    """Compiles a function that runs once. Optimising it would cost seconds to save milliseconds."""
+    quickly = {"xla_backend_optimization_level": 0}
+    return jax.jit(function, out_shardings=replicated(), compiler_options=quickly)
+
+
+def jit_step(step: Callable) -> Any:
+    """The compiled step consumes the state that it is given."""
+    return tuned_jit(step, training=True, donate_argnums=0, out_shardings=replicated())
+
+
+def map_examples(draw: Callable, *batches: jax.Array) -> Any:
+    """`jax.vmap(draw)(*batches)`."""
+    if jax.default_backend() != "cpu":
+        return jax.vmap(draw)(*batches)
+    # One example at a time stays in the cache, and runs only the chosen branch of a switch.
+    return jax.lax.map(lambda arguments: draw(*arguments), batches)
 
 
 def _call(function: str, *arguments: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from ml_collections import ConfigDict
 
+from gunet_jax.inference.threads import with_callers_settings
 from gunet_jax.training import hosts
 from gunet_jax.training.task import Task
 
@@ -34,6 +35,7 @@ def pools_from(task: Task, config: ConfigDict, step: int) -> Iterator[Any]:
     """The pools of each step from `step` on; the next are read while these are in use."""
     period, shares = task.steps_per_pool, hosts.share_count(config)
 
+    @with_callers_settings
     def read(turn: int) -> list[Any]:
         return [task.pool(turn * shares + share) for share in hosts.own_shares(config)]
 

@@ -10,8 +10,8 @@ import optax
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
-from gunet_jax.inference.cpu.xla import tuned_jit
-from gunet_jax.training.hosts import BY_DEVICE, BY_HOST, mesh, own_shares, replicated, share_count
+from gunet_jax.training.cpu import jit_once, jit_step, map_examples
+from gunet_jax.training.hosts import BY_DEVICE, BY_HOST, mesh, own_shares, share_count
 from gunet_jax.training.optimizer import create_optimizer, learning_rate
 from gunet_jax.training.task import Example, Task
 
@@ -43,12 +43,7 @@ def _create_state(task: Task, config: ConfigDict, pools: Any) -> State:
 
 def initializer(task: Task, config: ConfigDict) -> Any:
     """The jitted function from the pools to the first state."""
-    return jax.jit(
-        functools.partial(_create_state, task, config),
-        out_shardings=replicated(),
-        # It runs once, so optimising it would cost twenty seconds to save milliseconds.
-        compiler_options={"xla_backend_optimization_level": 0},
-    )
+    return jit_once(functools.partial(_create_state, task, config))
 
 
 def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pools: Any) -> Example:
@@ -63,10 +58,7 @@ def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pools: Any) -> E
             # A traced index would copy the pool.
             return task.example(key, jax.tree.map(lambda x: x[share if held > 1 else 0], pools))
 
-        if jax.default_backend() == "cpu":
-            # One at a time stays in the cache, and runs only the chosen branch of a switch.
-            return jax.lax.map(lambda pair: example(*pair), (keys, shares))
-        return jax.vmap(example)(keys, shares)
+        return map_examples(example, keys, shares)
 
     keys = jax.random.split(jax.random.fold_in(jax.random.key(config.seed), step), size)
     shares = jnp.arange(size) * share_count(config) // size % held
@@ -106,11 +98,6 @@ def update(
     }
     state = {"step": step + 1, "variables": variables, "average": average, "optimizer": optimizer}
     return state, measurements
-
-
-def jit_step(step: Callable) -> Step:
-    """The result consumes the state that it is given."""
-    return tuned_jit(step, training=True, donate_argnums=0, out_shardings=replicated())
 
 
 def create_train_step(task: Task, config: ConfigDict) -> Step:

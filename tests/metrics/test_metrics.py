@@ -35,6 +35,32 @@ def test_pu_encodings_match_the_official_values(shared):
     np.testing.assert_allclose(pu.pu21(light), pu21, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("channels", "ppd", "pinned"),
+    [
+        (3, 30, (34.678052, 0.953419, 0.982136, 26.440792, 0.921818, 55.471036)),
+        (1, 60, (34.964171, 0.953227, 0.981870, 27.046745, 0.922471, 33.592577)),
+    ],
+)
+def test_scores_keep_their_verified_values(channels, ppd, pinned):
+    """Version 0.2.1 gave these, and passed the two tests above, which need data from outside."""
+    rows, columns = np.indices((180, 200))
+    stops = np.dstack([8 * np.sin(rows / 40 + i) * np.cos(columns / 23) for i in (0, 0.2, 0.5)])
+    truth = 20 * 2 ** (stops + 0.3 * np.sin(rows * columns / 150)[..., None])
+    test = np.minimum(truth, 2000) * (1 + 0.2 * np.sin(columns / 1.5) * np.cos(rows / 5))[..., None]
+    pair = (x[..., :channels].astype(np.float32) for x in (test, truth))
+    names = "pu08_psnr pu08_ssim pu08_ms_ssim pu21_psnr pu21_ssim hdr_vdp_q"
+    expected = dict(zip(names.split(), pinned, strict=True))
+    assert scores.all_scores(*pair, ppd=ppd) == pytest.approx(expected, rel=1e-5)
+
+
+def test_pu_encodings_keep_their_verified_values():
+    light = np.array([1e-3, 0.1, 1, 100, 4000, 1e5])
+    pu08 = -65.9892, -42.0966, 7.2079, 269.5216, 509.9181, 719.7308
+    pu21 = 0, 5.7171, 36.5439, 256.3839, 527.4939, 595.3939
+    np.testing.assert_allclose([pu.pu08(light), pu.pu21(light)], [pu08, pu21], atol=1e-3)
+
+
 def test_pu21_ssim_matches_scikit_image():
     test, truth = distorted_pair()
     expected = structural_similarity(

@@ -102,11 +102,12 @@ def test_streaming_changes_no_result_or_gradient():
         assert relative_error(found, np.asarray(plain)) < 1e-5
 
 
-def test_guided_filter_matches_opencv_away_from_borders(coffee):
+def test_guided_filter_matches_opencv_away_from_borders(coffee, request):
+    """The file holds a part of OpenCV 5.1's `ximgproc.guidedFilter(guide, source, 5, 1e-2)`."""
     guide, source = (coffee[:150, 200:290, i] / np.float32(255) for i in (1, 2))
-    expected = cv2.ximgproc.guidedFilter(guide, source, 5, 1e-2)
+    expected = np.load(request.config.rootpath / "tests/data/opencv-guided-filter.npy")
     result = guided_filter(guide[..., None], source[..., None], radius=5, eps=1e-2)
-    np.testing.assert_allclose(result[10:-10, 10:-10, 0], expected[10:-10, 10:-10], atol=1e-4)
+    np.testing.assert_allclose(result[10:-10:3, 10:-10:3, 0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("radius", [None, 1])

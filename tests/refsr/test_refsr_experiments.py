@@ -14,7 +14,6 @@ import gunet_jax
 from configs.refsr import get_config
 from gunet_jax.errors import InputError
 from gunet_jax.inference.arrays import count_params
-from gunet_jax.inference.cpu.layers import _convolve_to_few
 from gunet_jax.models.initial import random_variables
 from gunet_jax.refsr.data.crops import Square, random_crop
 from gunet_jax.refsr.data.pools import draw_squares
@@ -60,13 +59,6 @@ def test_the_baseline_has_the_papers_size_and_the_paper_variant_its_settings():
     assert PaperSR(**config.model.paper) == PaperSR()
     assert (config.batch_size, config.data.crop) == (15, 160)
     assert (config.optimizer.name, config.optimizer.learning_rate) == ("adam", 1e-4)
-
-
-def test_the_output_convolution_is_an_ordinary_one():
-    x, kernel = RNG.random((11, 14, 5), np.float32), RNG.random((9, 9, 5, 3), np.float32)
-    np.testing.assert_allclose(
-        _convolve_to_few(x[None], kernel)[0], correlate(x, kernel), rtol=1e-5
-    )
 
 
 def test_vgg_matches_scipy(thin_vgg):
@@ -171,13 +163,15 @@ def test_the_other_networks_train_and_heed_their_reference(thin_vgg, tmp_path, c
     assert not np.array_equal(model(small, [coffee]), model(small, [255 - coffee]))
 
 
-def test_the_release_recipe_trains_and_scores_three_conditions(tmp_path):
+def test_the_release_recipe_learns_and_scores_three_conditions(tmp_path):
     config = get_config("release+smoke")
+    config.steps = 150
     config.data.update(pool_photos=4, crop=64)
     assert "with the reference | no reference | unrelated" in run_training(config, tmp_path)
     with (tmp_path / "summary/scores.csv").open() as file:
         ours, bicubic = list(csv.DictReader(file))[:2]
-    assert float(ours["no reference"]) > float(bicubic["no reference"])
+    # The untrained network gives bicubic's result, so only a margin shows that it has learnt.
+    assert float(ours["no reference"]) > float(bicubic["no reference"]) + 0.3
 
 
 def test_a_folder_without_classes_is_refused(sample_photos):

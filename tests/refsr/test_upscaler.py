@@ -7,15 +7,14 @@ from PIL import Image
 
 import gunet_jax
 from gunet_jax.errors import InputError
-from gunet_jax.inference.cpu.xla import tuned_jit
-from gunet_jax.inference.tiles import map_tiles
-from gunet_jax.models.blocks import WideBlocks
 from gunet_jax.models.initial import random_variables
 from gunet_jax.ops.resize import depth_to_space
 from gunet_jax.refsr.data.bicubic import downscale, downscale_matrix, enlarge, trim
 from gunet_jax.refsr.data.subjects import cases_of, subjects_in
 from gunet_jax.refsr.loading import create_network
-from gunet_jax.refsr.matching.merging import align
+from gunet_jax.refsr.matching.merging import align, with_downscaled
+from gunet_jax.refsr.network import GuidedSR
+from gunet_jax.refsr.paper.network import PaperSR
 from gunet_jax.refsr.scores import y_psnr
 from gunet_jax.refsr.single_image import packed_bicubic
 from gunet_jax.zoo.loading import SHIPPED, find_weights
@@ -51,31 +50,25 @@ def test_the_score_gives_bicubic_its_published_figure(shared):
     )
 
 
-@pytest.mark.parametrize("shape", [(131, 130), (64, 272)])
-def test_fast_blocks_give_the_plain_ones_result(shape):
-    blocks, x = WideBlocks(2, 6, np.float32), np.random.default_rng(0).normal(size=(2, *shape, 4))
-    variables = random_variables(blocks, inputs=[x])
-
-    def fast(x):
-        return blocks.apply(variables, x)
-
-    if jax.default_backend() == "cpu":
-        assert "conv_general" not in str(tuned_jit(fast).trace(x).jaxpr)
-    np.testing.assert_allclose(tuned_jit(fast)(x), blocks.apply(variables, x), atol=1e-4)
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (64, 65), (300, 141), (90, 700)])
-def test_windows_reassemble_a_local_filter_exactly(shape):
-    small = np.random.default_rng(0).random((*shape, 2), np.float32)
-    large = small.repeat(4, 0).repeat(4, 1)
-
-    def function(small, rows, columns, large):
-        return cv2.blur(small, (25, 25), borderType=cv2.BORDER_REFLECT), large + 1
-
-    for found, expected in zip(
-        map_tiles(function, small, large, halo=12), function(small, 0, 0, large), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+@pytest.mark.parametrize(
+    ("network", "with_reference"),
+    [
+        (GuidedSR(4, 4, blocks=2, trust_blocks=1), False),
+        (GuidedSR(4, 4, blocks=1, trust_blocks=2), True),
+        (PaperSR("scrambled", features=4, blocks=2), True),
+    ],
+    ids=["alone", "guided", "paper"],
+)
+def test_a_networks_reach_is_how_far_a_pixel_spreads(network, with_reference):
+    """NaN marks every result that a pixel takes part in, however little."""
+    small, large = np.zeros((1, 4, 64, 3), np.float32), np.zeros((1, 16, 256, 3), np.float32)
+    # The guided filter samples a few pixels of the whole image, but not those of this column.
+    small[:, :, 30] = large[:, :, 120:124] = np.nan
+    others = [large, small, small[..., :1]] if isinstance(network, GuidedSR) else [large]
+    inputs = [small, *others * with_reference]
+    result = jax.jit(network.apply)(random_variables(network, inputs=inputs), *inputs)
+    (reached,) = np.isnan(result.image).any(axis=(0, 1, 3)).nonzero()
+    assert abs(reached - 30).max() == network.reach(with_reference=with_reference)
 
 
 def test_alignment_is_good_to_a_fraction_of_a_pixel(truth):
@@ -125,16 +118,20 @@ def test_what_only_the_reference_shows_leaves_no_ghost(refsr, truth, coffee):
     assert y_psnr(helped, truth[place]) > y_psnr(alone, truth[place]) - 0.3
 
 
-def test_a_real_second_view_helps_and_windows_leave_no_seam(refsr):
+def test_a_real_second_view_helps(refsr):
     left, right = (x[:496, :740] for x in skimage.data.stereo_motorcycle()[:2])
     small = downscale(left)
-    aligned = align(small, [right])
-    tiled = refsr.render(small, aligned).image
-    assert y_psnr(tiled, left) > y_psnr(refsr(small), left) + 1.5
+    assert y_psnr(refsr(small, [right]), left) > y_psnr(refsr(small), left) + 1.5
+
+
+def test_tiles_give_the_result_of_a_single_pass(refsr, coffee):
+    truth = np.hstack([coffee[100:356]] * 3)[:, :1600]
+    small = downscale(truth) / np.float32(255)
+    aligned = with_downscaled(np.roll(truth, 1, 0), np.ones(small.shape[:2]))
     config, variables = find_weights("refsr")
-    whole = create_network(config["model"]).apply(variables, *(x[None] for x in (small, *aligned)))
-    difference = abs(tiled - 255 * np.asarray(depth_to_space(whole.image[0], 4)).clip(0, 1))
-    assert difference[:-48, :-48].max() < 2  # The last rows see padding in one and not the other.
+    apply = jax.jit(create_network(config["model"]).apply)
+    whole = depth_to_space(apply(variables, *(x[None] for x in (small, *aligned))).image[0], 4)
+    np.testing.assert_allclose(refsr.render(small, aligned).image, whole.clip(0, 1), atol=1e-4)
 
 
 def test_a_flat_colour_stays_exactly_flat(refsr):

@@ -98,7 +98,7 @@ def test_the_slurm_script_trains_on_two_nodes(tmp_path):
         check=True,
         timeout=200,
     )
-    assert gunet_jax.load(tmp_path / "my run/weights.safetensors").training.startswith("10 steps")
+    assert gunet_jax.load(tmp_path / "my run/weights.safetensors").training.steps == 10
 
 
 def test_shares_of_a_small_data_set_do_not_overlap():

@@ -196,7 +196,8 @@ def _filter_races(
         )
         if expected.size:
             check_agreement("kornia", _array(forward["kornia"]().transpose(0, 1))[inner], expected)
-    if subsample == 1:
+    # Only OpenCV's contrib wheels have a guided filter.
+    if subsample == 1 and hasattr(cv2, "ximgproc"):
         forward["OpenCV"] = functools.partial(
             cv2.ximgproc.guidedFilter, guide, source, radius, 1e-3
         )

@@ -7,6 +7,7 @@ half-size y is ever held whole: z is summed as it is made.
 Functions that reach a strip are `Partial`s, which jit takes as arguments along with their arrays.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -34,7 +35,20 @@ Decoder = Callable[[jax.Array], jax.Array]
 _CPU_STRIP, _GPU_STRIP = 400_000, 1 << 27
 # With fewer, the rows that two convolutions need around a strip cost too much.
 _FEWEST_ROWS = 12
-_LIKE_THE_PAPER = "down fuse radius repeats kernel outer_kernel guide_limit add_skip"
+# The fields of `UNet` that this file implements: these with any value, and those with the values
+# listed. A field that is in neither, as a new one would be, rules this path out.
+_FREE_FIELDS = "features out_features bottleneck eps context batch_norm activation dtype"
+_LIMITED_FIELDS: dict[str, tuple] = {
+    "down": ("strided",),
+    "fuse": ("guided",),
+    "repeats": (0,),
+    "kernel": (3,),
+    "outer_kernel": (1,),
+    "radius": (None,),
+    "guide_limit": (None,),
+    "add_skip": (False,),
+    "padding": ("reflect", "zeros"),
+}
 _SAVED_NAMES = ("pre_skip", "shrink", "post_fuse")
 
 
@@ -44,8 +58,11 @@ class _Level(NamedTuple):
     post_fuse: FoldedBlock
 
 
-def runs_in_strips(unet: UNet) -> bool:
-    return all(getattr(unet, field) == getattr(UNet, field) for field in _LIKE_THE_PAPER.split())
+def unimplemented_fields(unet: UNet) -> list[str]:
+    """The fields that keep this network from running `in_strips`."""
+    free = [*_FREE_FIELDS.split(), "parent", "name"]  # Flax adds the last two to every module.
+    names = (field.name for field in dataclasses.fields(unet) if field.name not in free)
+    return [name for name in names if getattr(unet, name) not in _LIMITED_FIELDS.get(name, ())]
 
 
 def _unchanged(x: jax.Array) -> jax.Array:
@@ -142,10 +159,12 @@ def in_strips(
     after: Pointwise = _unchanged,
     strip_values: int | None = None,
 ) -> Callable[[Any], jax.Array]:
-    """From one image to `after(unet.apply(variables, before(image)))`, if `runs_in_strips(unet)`.
+    """Returns the function from one image to `after(unet.apply(variables, before(image)))`.
 
     `before` and `after` must be pointwise.
     """
+    if fields := unimplemented_fields(unet):
+        raise ValueError(f"strips do not implement this UNet's {', '.join(fields)}")
     on_cpu = jax.default_backend() == "cpu"
     values = strip_values or (_CPU_STRIP if on_cpu else _GPU_STRIP)
 

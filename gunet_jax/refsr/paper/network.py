@@ -1,6 +1,7 @@
 """The networks of Ladha and Reddy's Figure 4, and the inputs that each takes from a reference."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,14 @@ class PaperSR(nn.Module):
         if self.reference not in _REFERENCES:
             raise InputError(f"reference must be one of {_REFERENCES}, got {self.reference!r}")
         super().__post_init__()
+
+    @nn.nowrap
+    def reach(self, *, with_reference: bool) -> int:
+        """How many small pixels to each side of a result affect it."""
+        # The head reaches 4, the long skip 1, and the layers that enlarge 3 between them.
+        baseline = 8 + 2 * self.blocks + (self.reference == "dense")
+        branch = math.ceil((8 + 2 * self.reference_blocks) / SCALE)
+        return max(baseline, branch * with_reference)
 
     @nn.compact
     def __call__(
