@@ -11,9 +11,6 @@ from gunet_jax.errors import InputError
 from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.itmo.data.cameras import Draws
 
-_RATIOS = np.linspace(0, 1, 100)
-_ARCTAN = np.polyfit(_RATIOS, np.arctan(_RATIOS), 8).astype(np.float32)
-
 
 class Pool(NamedTuple):
     """Images laid end to end, so that one shape holds any mix of sizes."""
@@ -49,15 +46,6 @@ def _crop(
     return span(v, height), span(u, width)
 
 
-def _angle(y: jax.Array, x: jax.Array) -> jax.Array:
-    """`arctan2` to within 1e-6, which unlike XLA's own is vectorised on a CPU."""
-    small, large = jnp.minimum(abs(x), abs(y)), jnp.maximum(abs(x), abs(y))
-    ratio = small / jnp.maximum(large, 1e-30)
-    angle = jnp.polyval(_ARCTAN, ratio)
-    angle = jnp.where(abs(y) > abs(x), jnp.pi / 2 - angle, angle)
-    return jnp.copysign(jnp.where(x < 0, jnp.pi - angle, angle), y)
-
-
 def _perspective(
     draw: Draws, u: jax.Array, v: jax.Array, height: jax.Array, width: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -67,8 +55,8 @@ def _perspective(
     u, v = u * reach * aspect, v * reach / aspect
     right, down = u * jnp.cos(roll) - v * jnp.sin(roll), u * jnp.sin(roll) + v * jnp.cos(roll)
     ahead, down = jnp.cos(pitch) + down * jnp.sin(pitch), down * jnp.cos(pitch) - jnp.sin(pitch)
-    rows = (_angle(down, jnp.sqrt(right**2 + ahead**2)) / jnp.pi + 0.5) * height - 0.5
-    return rows, (_angle(right, ahead) / (2 * jnp.pi) + turn) % 1 * (width - 1)
+    rows = (jnp.arctan2(down, jnp.sqrt(right**2 + ahead**2)) / jnp.pi + 0.5) * height - 0.5
+    return rows, (jnp.arctan2(right, ahead) / (2 * jnp.pi) + turn) % 1 * (width - 1)
 
 
 def random_view(
