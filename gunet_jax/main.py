@@ -37,7 +37,7 @@ def _default_workdir() -> Path:
 
 
 def _is_worth_showing(record: std_logging.LogRecord) -> bool:
-    """Orbax logs dozens of lines a save through the same logger."""
+    """Hides Orbax's messages, of which each save sends dozens through the same logger."""
     return record.levelno >= std_logging.ERROR or record.pathname.startswith(
         str(Path(__file__).parent)
     )
@@ -55,7 +55,7 @@ def main(argv: Sequence[str]) -> None:
             raise InputError("several hosts can only train")
         join_hosts(_COORDINATOR.value, _HOST_COUNT.value, _HOST_INDEX.value)
     config, workdir = _CONFIG.value, Path(_WORKDIR.value or _default_workdir())
-    # Imported by mode, since each brings seconds of its own libraries.
+    # Each mode is imported only if it runs, since its libraries take seconds to load.
     if _MODE.value == "benchmark":
         from gunet_jax.bench.suite import run_benchmark as run
     elif config.task == "spectral":

@@ -20,7 +20,7 @@ _PHOTO_SIZES = {"0.3": "640x480", "12": "4000x3000", "120": "12640x9480"}
 
 
 def _run(work: str, folder: str, command: str, runs: int = 3) -> Record:
-    """The median of `runs`; an earlier row has filled the compilation cache if `runs` is 1."""
+    """Times a command by the median of `runs`. With 1, an earlier row must have compiled it."""
     times, peak = [], 0
     for _ in range(runs + (runs > 1)):
         start = time.perf_counter()

@@ -35,7 +35,7 @@ def watch_memory(process: psutil.Process, finished: Callable[[], bool]) -> int:
 
 
 def working_memory(function: Callable[[], Any]) -> float:
-    """Gigabytes: what a call adds to the resident set, or a GPU's peak so far."""
+    """Returns the gigabytes that a call adds to the resident set, or a GPU's peak so far."""
     if jax.default_backend() != "cpu":
         seconds(function)
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"] / 1e9

@@ -21,7 +21,7 @@ from gunet_jax.spectral.networks import PARTS, create_unet
 from gunet_jax.training.step import compute_dtype
 
 FIGURE = "Figure 10"
-# Past these, Figure 10's rivals take many gigabytes.
+# Past these sizes, Figure 10's rivals take many gigabytes.
 _MOST_MEGAPIXELS = {"GUNet": np.inf, "UNet": 2.1, "ExpandNet": 2.1}
 
 
@@ -78,7 +78,7 @@ def floor(work: str, variables: Any, photo: np.ndarray, budget: float) -> list[R
         if names[-1] == "kernel":
             halvings = names.count("child") + ("shrink" in names)
             operations += 2 * kernel.size * pixels / 4**halvings
-    # The photo in and the light out; every level's y and z, written once and read twice.
+    # The photo is read and the light written. Each level's y and z are written and read twice.
     features = sum(width / 4**level for level, width in enumerate((16, 32, 64, 128), 1))
     traffic = pixels * (3 + 12 + 4 * 2 * 3 * features)
     square, long = jnp.ones((2048, 2048)), jnp.ones(1 << 25)

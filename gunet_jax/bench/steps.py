@@ -19,8 +19,8 @@ Part = Callable[[ConfigDict], Iterator[Record]]
 
 
 def train_steps(config: ConfigDict) -> tuple[dict[str, Callable[[], Any]], Any, Any]:
-    """Calls that take a step with and without making its batch; also the variables and a batch."""
-    config = ConfigDict({**config.to_dict(), "steps": 1})  # So that no next pool is read.
+    """Returns calls that step with and without making a batch, the variables, and a batch."""
+    config = ConfigDict({**config.to_dict(), "steps": 1})  # No next pool is read then.
     task = create_task(config)
     pool = next(pools_from(task, config, 0))
     state = step.initializer(task, config)(pool)

@@ -3,12 +3,12 @@
 import contextlib
 import importlib
 import json
+import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-import psutil
 from absl import logging
 from jax.experimental.compilation_cache import compilation_cache
 from ml_collections import ConfigDict
@@ -20,7 +20,7 @@ from gunet_jax.media.files import write_bytes
 from gunet_jax.reports import plots
 from gunet_jax.reports.tables import Table, markdown, write_text
 
-# For each task: a part is the function of its name in this module of the package.
+# Each task's parts are functions of the same name, in the modules that this table gives.
 _COMMON = {"train": "steps", "peers": "peers.races", "commands": "commands"}
 _PARTS = {
     "itmo": _COMMON
@@ -91,7 +91,7 @@ def run_benchmark(config: ConfigDict, workdir: Path) -> str:
         raise InputError(f"benchmark.parts takes {', '.join(known)}, not {', '.join(unknown)}")
     hardware = (
         f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind},"
-        f" {psutil.cpu_count()} {platform.machine()} cores, jax {jax.__version__}"
+        f" {os.cpu_count()} {platform.machine()} cores, jax {jax.__version__}"
     )
     folder, text = workdir / "benchmark", ""
     records: list[Record] = []
@@ -108,10 +108,8 @@ def run_benchmark(config: ConfigDict, workdir: Path) -> str:
             records.append(record)
         text = markdown(_table(records, hardware))
         write_text(folder / "results.md", text)
-        write_text(
-            folder / "results.json",
-            json.dumps({"hardware": hardware, "records": records}, indent=1),
-        )
+        results = {"hardware": hardware, "records": records}
+        write_text(folder / "results.json", json.dumps(results, indent=1))
         if figure := _figure_10(records):
             write_bytes(folder / "figure-10.png", figure)
     return text

@@ -11,7 +11,7 @@ import numpy as np
 from gunet_jax.inference.threads import run_in_threads
 
 TileFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], jax.Array]
-"""(tile, the image rows that it holds, the columns) -> (rows, columns, C)."""
+"""Maps a tile, and the numbers of the image's rows and columns in it, to (rows, columns, C)."""
 
 # Without a halo there is one shape. A CPU's fits its cache, and a GPU's is large enough to hide
 # the cost of launching it.
@@ -104,7 +104,7 @@ def map_tiles(
 
 
 def sample_grid(image: np.ndarray, side: int, *, roll: int = 0) -> np.ndarray:
-    """side x side evenly spread pixels, starting `roll` columns in and wrapping round.
+    """Returns side x side evenly spread pixels, starting `roll` columns in and wrapping round.
 
     Unlike a resized copy they keep the image's histogram, and clipped values stay clipped.
     """

@@ -39,7 +39,7 @@ _DARKEST = 1e-5
 
 class Response(NamedTuple):
     adaptation: np.ndarray
-    """(H, W) cd/m^2."""
+    """The (H, W) adapting luminance in cd/m^2."""
     levels: list[list[np.ndarray]]
     """The high-pass band, then four orientations at each scale."""
     base: np.ndarray
@@ -52,7 +52,7 @@ def log_luminance(light: np.ndarray) -> np.ndarray:
 def neural_sensitivity(
     frequency: np.ndarray | float, log_adaptation: np.ndarray | float
 ) -> np.ndarray:
-    """At cycles per degree, and a log10 adapting luminance."""
+    """Returns the sensitivity at a frequency in cycles per degree, and a log10 luminance."""
     known = np.log10(_SENSITIVITY[:, 0])
     p1, p2, p3, p4 = (np.interp(log_adaptation, known, column) for column in _SENSITIVITY.T[1:])
     return p4 * np.sqrt((1 - np.exp(-((frequency / 7) ** 2))) ** p3 / (1 + (p1 * frequency) ** p2))
@@ -75,7 +75,7 @@ def padded_filter(
     gains = np.concatenate([half, half[-2:0:-1]])
 
     def apply(plane: np.ndarray, surround: float) -> np.ndarray:
-        # One axis at a time, which skips the rows that are only padding.
+        # The transform takes one axis at a time, which skips the rows that are only padding.
         rows = fft.rfft(plane.astype(np.float64) - surround, size[1], workers=-1)
         spectrum = fft.fft(rows, size[0], axis=0, workers=-1)
         spectrum *= gains
@@ -112,7 +112,7 @@ def _taps() -> dict[str, np.ndarray]:
 
 
 def _correlate(x: np.ndarray, kernels: list[np.ndarray]) -> list[np.ndarray]:
-    """With mirrored borders; the kernels share one transform of `x`."""
+    """Correlates `x`, with mirrored borders, with each kernel. They share one transform of it."""
     margin = max(len(kernel) for kernel in kernels) // 2
     size = [fft.next_fast_len(side + 2 * margin, real=True) for side in x.shape]
     spectrum = fft.rfft2(np.pad(x, margin, "reflect"), size, workers=-1)

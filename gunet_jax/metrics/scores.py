@@ -69,7 +69,7 @@ def pu21_scores(test: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def all_scores(test: np.ndarray, truth: np.ndarray, *, ppd: float = 30) -> dict[str, float]:
-    """Of (H, W, 3) or (H, W, 1) light in cd/m^2. Undefined scores are NaN."""
+    """Scores (H, W, 3) or (H, W, 1) light in cd/m^2. Undefined scores are NaN."""
     # Equal channels are a luminance image, for which HDR-VDP assumes another spectrum.
     if all((x == x[..., :1]).all() for x in (test, truth)):
         test, truth = test[..., :1], truth[..., :1]

@@ -10,13 +10,13 @@ _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 
 
 def psnr(test: np.ndarray, truth: np.ndarray, *, peak: float) -> float:
-    """Infinite for equal images."""
+    """Returns the score in dB, which is infinite for equal images."""
     error = np.mean(np.square(test - truth), dtype=np.float64)
     return 10 * math.log10(peak**2 / error) if error else math.inf
 
 
 def _local_mean(x: np.ndarray) -> np.ndarray:
-    """Gaussian, over the windows that fit."""
+    """Takes a Gaussian mean in every window that fits inside the image."""
     margin = _WINDOW // 2
     blurred = ndimage.gaussian_filter(x, 1.5, radius=margin, axes=(0, 1))
     return blurred[margin:-margin, margin:-margin]

@@ -13,7 +13,7 @@ _PERIOD, _RINGS = 8, 24
 
 
 def _power(image: ArrayLike) -> np.ndarray:
-    """Summed over channels. Windowed, or the jump between opposite borders would dominate."""
+    """Sums the channels' power spectra, under a window that hides the jump between borders."""
     image = np.asarray(image, np.float32)
     if min(image.shape[:2]) < SMALLEST_SIDE:
         raise InputError(
@@ -58,7 +58,7 @@ def radial_distance(output: ArrayLike, source: ArrayLike) -> float:
 def spectral_scores(
     functions: Iterable[Callable[[np.ndarray], ArrayLike]], images: Iterable[np.ndarray]
 ) -> dict[str, tuple[float, float]]:
-    """(mean, standard deviation) of both scores, over image-to-image functions and images."""
+    """Returns both scores' (mean, standard deviation) over image-to-image functions and images."""
     images = list(images)
     pairs = ((function(image), image) for function in functions for image in images)
     scores = np.array([(checkerboard_score(out), radial_distance(out, x)) for out, x in pairs])

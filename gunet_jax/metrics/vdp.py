@@ -9,6 +9,7 @@ from scipy import ndimage, sparse
 
 from gunet_jax.metrics import retina
 from gunet_jax.metrics.pu import look_up
+from gunet_jax.ops.resize import cubic
 
 _FREQUENCIES = (0.1172, 0.2344, 0.4688, 0.9375, 1.875, 3.75, 7.5, 15, 30, 60)
 _WEIGHTS = (0, 0, 0.0003, 0.0003, 0.0398, 0.2690, 0.2142, 0.2832, 0.2832, 0)
@@ -24,14 +25,11 @@ def _bicubic_matrix(source: int, size: int) -> Any:
     centres = (np.arange(size)[:, None] + 0.5) * source / size - 0.5
     reach = math.ceil(2 / narrowing)
     taps = np.floor(centres).astype(int) + np.arange(-reach, reach + 2)
-    x = np.abs(narrowing * (centres - taps))
-    weights = np.where(x <= 1, (1.5 * x - 2.5) * x**2 + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2) * (
-        x <= 2
-    )
+    weights = cubic(narrowing * (centres - taps))
     weights /= weights.sum(axis=1, keepdims=True)
     columns = np.minimum(taps % (2 * source), (-1 - taps) % (2 * source))
     rows = np.broadcast_to(np.arange(size)[:, None], taps.shape)
-    entries = (weights.ravel().astype(np.float32), (rows.ravel(), columns.ravel()))
+    entries = (weights.ravel(), (rows.ravel(), columns.ravel()))
     return sparse.csr_array(entries, shape=(size, source))
 
 
@@ -106,7 +104,7 @@ class HdrVdp:
                 table = retina.neural_sensitivity(frequency, grid)
                 s = look_up(_resize(adaptation, shape), grid, table)
             for orientation, (t, r) in enumerate(orientations):
-                # Multiplied through by s^p, since s^-2p alone can overflow single precision.
+                # The ratio is multiplied through by s^p, since s^-2p can overflow a float32.
                 masking = s**_P * _masking(masks, level, orientation, s)
                 difference = scale * abs(s * (t - r) / scale) ** _P / np.hypot(1, masking)
                 error = np.linalg.norm((difference * where).astype(np.float64)) / t.size

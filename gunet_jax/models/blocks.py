@@ -1,6 +1,11 @@
-"""The pre-activation residual block that every part of the UNet is made of."""
+"""Residual blocks: the UNet's pre-activation block, and super-resolution's wide one.
+
+Each block's branch is a function of its layers, so that `inference.cpu` can run the same branch
+with faster ones.
+"""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +18,7 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {"relu": nn.relu, "se
 
 
 def soft_limit(x: jax.Array, limit: float) -> jax.Array:
-    """Close to x near 0, and never past `limit` in size."""
+    """Returns a value that is close to x near 0, and never past `limit` in size."""
     return x * jax.lax.rsqrt(1 + (x / limit) ** 2)
 
 
@@ -27,7 +32,7 @@ class Layers:
     dtype: Any = jnp.float32
 
     def convolve(
-        self, x: jax.Array, features: int, name: str, *, kernel: int = 1, stride: int = 1
+        self, x: jax.Array, features: int, name: str, kernel: int = 1, stride: int = 1
     ) -> jax.Array:
         """Output pixel i is centred on input pixel stride * i, whatever the size's parity."""
         if kernel == 1:
@@ -44,8 +49,22 @@ class Layers:
         )(x)
 
 
+def preactivation_branch(
+    x: jax.Array, normalize: Callable, activate: Callable, convolve: Callable
+) -> jax.Array:
+    """What a `ResidualBlock` adds to its shortcut (He et al. 2016)."""
+    for stage in range(2):
+        x = convolve(activate(normalize(x, stage)), stage)
+    return x
+
+
+def wide_branch(x: jax.Array, widen: Callable, narrow: Callable) -> jax.Array:
+    """What each of the `WideBlocks` adds to its input (Yu et al. 2018)."""
+    return 0.5 * narrow(nn.silu(widen(x)))
+
+
 class ResidualBlock(nn.Module):
-    """Twice (normalise, activate, convolve), plus a shortcut that is projected if it must be."""
+    """The pre-activation block. Its shortcut is projected if the block changes the shape."""
 
     features: int
     layers: Layers
@@ -54,12 +73,13 @@ class ResidualBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        layers, main = self.layers, x
-        for i, stride in enumerate((self.stride, 1)):
-            main = ACTIVATIONS[layers.activation](layers.normalize(main, f"norm_{i}", train=train))
-            main = layers.convolve(
-                main, self.features, f"conv_{i}", kernel=self.kernel, stride=stride
-            )
+        layers, strides = self.layers, (self.stride, 1)
+        main = preactivation_branch(
+            x,
+            lambda x, i: layers.normalize(x, f"norm_{i}", train=train),
+            ACTIVATIONS[layers.activation],
+            lambda x, i: layers.convolve(x, self.features, f"conv_{i}", self.kernel, strides[i]),
+        )
         if self.stride > 1 or x.shape[-1] != self.features:
             x = layers.normalize(x, "shortcut_norm", train=train)
             x = layers.convolve(x, self.features, "shortcut", stride=self.stride)
@@ -86,7 +106,7 @@ class Repeater(nn.Module):
 
 
 class WideBlocks(nn.Module):
-    """Residual blocks that widen for their activation. Zero maps to zero."""
+    """Residual blocks that widen for their activation. They have no biases, so 0 maps to 0."""
 
     count: int
     hidden: int
@@ -94,9 +114,8 @@ class WideBlocks(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        conv = functools.partial(nn.Conv, kernel_size=(3, 3), use_bias=False, dtype=self.dtype)
         for i in range(self.count):
-            wide = nn.Conv(self.hidden, (3, 3), use_bias=False, dtype=self.dtype, name=f"in_{i}")(x)
-            x += 0.5 * nn.Conv(
-                x.shape[-1], (3, 3), use_bias=False, dtype=self.dtype, name=f"out_{i}"
-            )(nn.silu(wide))
+            widen, narrow = conv(self.hidden, name=f"in_{i}"), conv(x.shape[-1], name=f"out_{i}")
+            x += wide_branch(x, widen, narrow)
         return x

@@ -23,7 +23,7 @@ class GuidedUpsample(nn.Module):
 class TransposedConv(nn.Module):
     """A 4x4 stride-2 transposed convolution, as four interleaved 2x2 convolutions.
 
-    The same family of functions as `nn.ConvTranspose`, with a far faster gradient on a CPU.
+    It spans the same functions as `nn.ConvTranspose`. Saved weights have this layout.
     """
 
     features: int

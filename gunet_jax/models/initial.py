@@ -9,7 +9,7 @@ import numpy as np
 
 
 def random_variables(network: nn.Module, seed: int = 0, inputs: Sequence[Any] = ()) -> Any:
-    """Normal kernels of variance 1 / fan-in, which SELU assumes; no bias; neutral BatchNorm."""
+    """Draws normal kernels of variance 1 / fan-in, as SELU assumes. All else starts neutral."""
     rng = np.random.default_rng(seed)
 
     def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:

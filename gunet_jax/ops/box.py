@@ -1,6 +1,7 @@
 """Window means whose cost per pixel barely depends on the radius."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -10,14 +11,14 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from gunet_jax.ops.linear import LONGEST_AXIS, along_axis
-
 Radius = int | tuple[int, int]
 Arrays = Sequence[jax.Array]
 
 # `reduce_window` costs its length per pixel, so longer windows are built from shorter ones.
 _LONGEST_DIRECT_WINDOW = 17
 _FAN_IN = 6
+# Up to this size, a dense matrix product beats sliding sums, above all in the gradient.
+_LONGEST_DENSE_AXIS = 256
 
 
 def as_image(x: ArrayLike, name: str) -> jax.Array:
@@ -29,7 +30,7 @@ def as_image(x: ArrayLike, name: str) -> jax.Array:
 
 
 def widen(x: jax.Array) -> jax.Array:
-    """Half precision cannot hold a long sum or a variance."""
+    """Promotes half precision to single, since it cannot hold a long sum or a variance."""
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
@@ -55,7 +56,7 @@ def _sliding_sum(
 
     return lax.reduce_window(
         x,
-        0.0,  # Differentiates under jit only as a literal.
+        0.0,  # JAX can differentiate this under jit only if the initial value is a literal.
         lax.add,
         window_dimensions=per_axis(length, 1),
         window_strides=per_axis(1, 1),
@@ -88,14 +89,28 @@ def sum_by_runs(
     return functools.reduce(jnp.add, parts)
 
 
+def _along_axis(matrix: np.ndarray, x: jax.Array, axis: int) -> jax.Array:
+    """Applies a (new size, old size) matrix to one axis of `x`."""
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    if math.prod(after) == 1:
+        rows = jnp.matmul(
+            x.reshape(-1, x.shape[axis]), matrix.T.astype(x.dtype), precision="highest"
+        )
+        return rows.reshape(*before, -1, *after)
+    stacked = x.reshape(math.prod(before), x.shape[axis], -1)
+    # This is a batch of products, since a single one would have to transpose x there and back.
+    matrices = jnp.broadcast_to(matrix.astype(x.dtype), (len(stacked), *matrix.shape))
+    return jnp.matmul(matrices, stacked, precision="highest").reshape(*before, -1, *after)
+
+
 def _window_sum(x: jax.Array, axis: int, radius: int) -> jax.Array:
     size = x.shape[axis]
     radius = min(radius, size - 1)
     length, join = 2 * radius + 1, functools.partial(_sliding_sum, axis=axis)
     if length <= _LONGEST_DIRECT_WINDOW:
         return join(x, length, padding=radius)
-    if size <= LONGEST_AXIS:
-        return along_axis(abs(np.arange(size)[:, None] - np.arange(size)) <= radius, x, axis)
+    if size <= _LONGEST_DENSE_AXIS:
+        return _along_axis(abs(np.arange(size)[:, None] - np.arange(size)) <= radius, x, axis)
     padded = jnp.pad(x, [(radius, radius) if i == axis else (0, 0) for i in range(x.ndim)])
     return sum_by_runs(padded, axis, length, join, _FAN_IN)
 

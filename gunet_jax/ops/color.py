@@ -13,17 +13,17 @@ LUMA = (0.299, 0.587, 0.114)
 
 
 def weighted_channels(rgb: Image, weights: tuple[float, float, float]) -> Image:
-    """Keeps a last axis of length 1. Not a product, which a GPU would round to TF32."""
+    """Maps (..., 3) to (..., 1). It avoids a matrix product, which a GPU would round to TF32."""
     return weights[0] * rgb[..., :1] + weights[1] * rgb[..., 1:2] + weights[2] * rgb[..., 2:3]
 
 
 def luminance(light: Image) -> Image:
-    """Of linear light; (..., 3) -> (..., 1)."""
+    """Returns the (..., 1) luminance of (..., 3) linear light."""
     return weighted_channels(light, LUMINANCE)
 
 
 def luma(photo: Image) -> Image:
-    """BT.601 grey, as JPEG and OpenCV define it; (..., 3) -> (..., 1)."""
+    """Returns the (..., 1) BT.601 grey of a (..., 3) photo, as JPEG and OpenCV define it."""
     return weighted_channels(photo, LUMA)
 
 
@@ -41,7 +41,7 @@ def linear_to_srgb(light: jax.Array) -> jax.Array:
 
 
 def to_unit_range(photo: jax.Array) -> jax.Array:
-    """uint8, uint16 or float -> float32 in [0, 1]."""
+    """Converts a uint8, uint16 or float photo to float32 in [0, 1]."""
     if jnp.issubdtype(photo.dtype, jnp.integer):
         return photo.astype(jnp.float32) / jnp.iinfo(photo.dtype).max
     return jnp.clip(photo.astype(jnp.float32), 0, 1)

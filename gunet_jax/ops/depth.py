@@ -1,4 +1,4 @@
-"""Between 8 bits, 16 bits and [0, 1] floats, for NumPy and JAX arrays alike."""
+"""Converts between 8 bits, 16 bits and [0, 1] floats, for NumPy and JAX arrays alike."""
 
 from typing import Any
 

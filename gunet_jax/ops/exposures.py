@@ -11,7 +11,7 @@ STOPS = (0, -2, -4, -6)
 
 
 def to_picture(light: jax.Array) -> jax.Array:
-    """8-bit sRGB, clipped at 1.0."""
+    """Encodes linear light as 8-bit sRGB, clipped at 1.0."""
     return jnp.round(255 * linear_to_srgb(jnp.clip(light, 0, 1))).astype(jnp.uint8)
 
 

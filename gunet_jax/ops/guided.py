@@ -19,7 +19,7 @@ from gunet_jax.ops.streamed import is_worth_streaming, streamed_means
 
 
 def whole_map_radius(height: int, width: int) -> tuple[int, int]:
-    """Eq. 7: a window as large as the feature map, which still slides."""
+    """Returns the radius of Eq. 7, whose window is as large as the feature map but still slides."""
     return max((height - 1) // 2, 1), max((width - 1) // 2, 1)
 
 
@@ -35,7 +35,7 @@ def typical_value(x: jax.Array) -> jax.Array:
 
 
 def moments(y: jax.Array, z: jax.Array) -> tuple[jax.Array, ...]:
-    """What `local_linear_model` needs the window means of."""
+    """Returns the four images whose window means `local_linear_model` takes."""
     return y, z, y * y, y * z
 
 
@@ -78,7 +78,7 @@ _plain_filter = jax.jit(functools.partial(_filter, between_means), static_argnum
 
 @functools.partial(jax.jit, static_argnums=0)
 def _streamed_filter(radius: tuple[int, int], *arguments: Any) -> jax.Array:
-    """Derivatives are the plain filter's."""
+    """Computes the filter row by row, and takes its derivatives from the plain filter."""
 
     @jax.custom_jvp
     def streamed(x: jax.Array, y: jax.Array, z: jax.Array, eps: float) -> jax.Array:

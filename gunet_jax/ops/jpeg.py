@@ -42,7 +42,7 @@ def _quantize(plane: jax.Array, table: np.ndarray, quality: jax.Array | float) -
 
 
 def simulate_jpeg(photo: jax.Array, quality: jax.Array | float) -> jax.Array:
-    """4:2:0 JPEG at a quality of 50 to 100. `photo` is (H, W, 3), its sides multiples of 16."""
+    """Applies 4:2:0 JPEG of quality 50 to 100 to an (H, W, 3) photo. 16 must divide H and W."""
     grey = luma(photo)[..., 0]
 
     def difference(channel: int) -> jax.Array:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-# Of a float32's 31 bits. The rest would change the result by less than 2 parts in 100,000.
+# A float32 has 31 bits besides its sign. The last 7 would change the result by less than 2e-5.
 _BITS_SEARCHED = 24
 
 

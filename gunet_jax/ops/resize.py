@@ -26,7 +26,7 @@ def neighbours(x: jax.Array, positions: jax.Array | np.ndarray, axis: int) -> tu
 
 
 def _double(x: jax.Array, axis: int) -> jax.Array:
-    """By shifts, because the gradient of a gather is a slow scatter."""
+    """Doubles an axis bilinearly. It uses shifts, because a gather's gradient is a slow scatter."""
     size = x.shape[axis]
     index = lax.broadcasted_iota(int, x.shape, axis)
 
@@ -64,6 +64,13 @@ def transform_planes(planes: jax.Array, rows: ArrayLike, columns: ArrayLike) -> 
 def resize_planes(planes: jax.Array, size: tuple[int, ...]) -> jax.Array:
     """`resize_bilinear` for small (..., h, w) planes, where two products are fastest."""
     return transform_planes(planes, *map(bilinear_rows, planes.shape[-2:], size))
+
+
+def cubic(distance: np.ndarray) -> np.ndarray:
+    """Keys's kernel with a = -0.5, which Pillow and MATLAB use for bicubic resizing."""
+    x = np.abs(distance)
+    near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
+    return np.select([x < 1, x < 2], [near, far]).astype(np.float32)
 
 
 def double_nearest(x: jax.Array) -> jax.Array:

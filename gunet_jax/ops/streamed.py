@@ -14,14 +14,14 @@ from gunet_jax.ops.box import Arrays, sum_by_runs, window_counts
 
 _SHORTEST_SIDE = 512
 _FAN_IN = 4
-# Up to this, adding a window's rows afresh costs less than keeping sums of them.
+# Up to this radius, adding a window's rows afresh costs less than keeping sums of them.
 _SHORT_RADIUS = 2
 _ALLOWED = contextvars.ContextVar("streaming", default=True)
 
 
 @contextlib.contextmanager
 def without_streaming() -> Iterator[None]:
-    """For tracing a program that another runtime will run, to which loops over rows are slow."""
+    """Use this to trace a program for another runtime, in which a loop over rows would be slow."""
     token = _ALLOWED.set(False)
     try:
         yield
@@ -50,7 +50,7 @@ def _blank(row: jax.Array, height: int) -> jax.Array:
 
 
 def _sum_across(row: jax.Array, radius: int, scratch: Arrays) -> tuple[jax.Array, Arrays]:
-    """Also returns `scratch`, rows that are wider by `radius` zeros at each end.
+    """Returns a row's window sums, and `scratch`: rows with `radius` more zeros at each end.
 
     Runs are stored in those, or XLA would sum each again for every longer run that holds it.
     """
@@ -75,7 +75,7 @@ def streamed_means(
     images: Arrays,
     radius: tuple[int, int],
 ) -> Arrays:
-    """`box.between_means`, without a derivative.
+    """Does what `box.between_means` does, but has no derivative.
 
     It goes down the image in blocks as tall as a window (van Herk 1992). Each window is an end of
     its block's first window, plus a start of the rows below that. So nothing is subtracted, and a

@@ -28,7 +28,8 @@ from gunet_jax.reports.tables import (
 _BICUBIC, _BASELINE, _SCRAMBLED = "Bicubic", "Baseline", "Baseline + Scrambled"
 _GREY, _PRETRAINED = "Baseline + Greyscale Scrambled", "Pretrained Baseline + Scrambled"
 _TABLE_1 = {_BICUBIC: 23.69, _BASELINE: 26.31, _SCRAMBLED: 24.07, _GREY: 24.09, _PRETRAINED: 24.53}
-_CONDITIONS = ("with the reference", "no reference", "unrelated reference")
+_MATCHED, _ALONE, _UNRELATED = "with the reference", "no reference", "unrelated reference"
+_CONDITIONS = _MATCHED, _ALONE, _UNRELATED
 _PICTURED = 3
 
 Models = Mapping[str, Upscaler]
@@ -94,16 +95,11 @@ def _paper_figures(models: Models, cases: Sequence[Case], matchers: str) -> dict
 
     truth = {"Ground truth": [flower[0] for flower in flowers]}
     others = {name: results[name] for name in models if not rows[name]}
+    inputs = {"Input": column(lambda small, _: small), "Reference": column(lambda _, r: r[0])}
+    compared = of_methods(_BICUBIC, _PRETRAINED, _BASELINE) | others
     figures = {
-        "figure-3": {
-            "Input": column(lambda small, _: small),
-            "Reference": column(lambda _, r: r[0]),
-        }
-        | {matcher.upper(): scrambled(matcher) for matcher in matchers.split(",")},
-        "figure-5": truth
-        | {"Scrambled reference": scrambled("l2")}
-        | of_methods(_BICUBIC, _PRETRAINED, _BASELINE)
-        | others,
+        "figure-3": inputs | {name.upper(): scrambled(name) for name in matchers.split(",")},
+        "figure-5": truth | {"Scrambled reference": scrambled("l2")} | compared,
         "figure-6": truth | of_methods(_SCRAMBLED, _GREY, _PRETRAINED),
     }
     return {name: picture_grid(columns, [""] * len(cases)) for name, columns in figures.items()}
@@ -119,20 +115,14 @@ def _whole(photo: NamedPhoto) -> np.ndarray:
 def _photo_table(models: Models, subjects: Sequence[Subject], source: str) -> tuple[Table, Scores]:
     scores: Scores = []
     for i, subject in enumerate(tqdm(subjects, unit="scene", delay=2)):
-        # Neighbours in a sorted folder are often related.
+        # The unrelated reference is taken from far away, since neighbours by name are often alike.
         stranger = subjects[(i + len(subjects) // 2) % len(subjects)][-1]
         for target, other in cases_of([subject]):
             truth = _whole(target)
-            given = dict(
-                zip(
-                    _CONDITIONS,
-                    ([other], [], [stranger] if len(subjects) > 1 else [None]),
-                    strict=True,
-                )
-            )
-            references = {
-                c: [s.read() for s in photos if s] for c, photos in given.items() if all(photos)
-            }
+            references = {_MATCHED: [other.read()]} if other else {}
+            references[_ALONE] = []
+            if len(subjects) > 1:
+                references[_UNRELATED] = [stranger.read()]
             for name, model in models.items():
                 row = {c: y_psnr(model(downscale(truth), r), truth) for c, r in references.items()}
                 scores.append({"image": target.name, "model": name, **row})
@@ -149,10 +139,8 @@ def _photo_figure(models: Models, cases: Sequence[Case]) -> bytes:
     columns: dict[str, list[np.ndarray]] = {}
     for target, other in cases:
         truth = _whole(target)
-        results = {
-            n: model(downscale(truth), [other.read()] if other else [])
-            for n, model in models.items()
-        }
+        small, references = downscale(truth), [other.read()] if other else []
+        results = {name: model(small, references) for name, model in models.items()}
         top, left = (max(size // 2 - 80, 0) for size in truth.shape[:2])
         for name, image in {"Ground truth": truth, **results}.items():
             columns.setdefault(name, []).append(image[top : top + 160, left : left + 160])

@@ -1,4 +1,4 @@
-"""The shipped model: the enlarger, and a fusion that adds what an aligned reference knows."""
+"""The shipped network: `SingleImageSR`, and a fusion that adds an aligned reference's detail."""
 
 import functools
 from typing import Any
@@ -32,11 +32,11 @@ def _unpack_colours(packed: jax.Array) -> jax.Array:
 
 
 def _evidence(
-    small: jax.Array, downscaled: jax.Array, detail: jax.Array, others: jax.Array
+    small: jax.Array, downscaled: jax.Array, detail: jax.Array, others: list[jax.Array]
 ) -> jax.Array:
-    """How well the two agree at the small size, and how much detail each has, near and far."""
+    """Measures, at three radii, how well the two images agree and how much detail each has."""
     ours, theirs = contrast(luma(small)), contrast(luma(downscaled))
-    squares = jnp.concatenate([ours, theirs, ours - theirs, others], axis=-1) ** 2
+    squares = jnp.concatenate([ours, theirs, ours - theirs, *others], axis=-1) ** 2
     energies = jnp.concatenate([squares, (detail**2).mean(axis=-1, keepdims=True)], axis=-1)
     features = []
     for radius in _RADII:
@@ -47,7 +47,7 @@ def _evidence(
 
 
 def _nudges(detail: jax.Array) -> list[jax.Array]:
-    """Added to packed grey detail, these move it sideways, move it down, and sharpen it."""
+    """Returns three changes to packed grey detail: a shift sideways, one down, and sharpening."""
     x = pad_edges(depth_to_space(detail, SCALE), 1)
     left, right, above, below = x[:, 1:-1, :-2], x[:, 1:-1, 2:], x[:, :-2, 1:-1], x[:, 2:, 1:-1]
     bend = x[:, 1:-1, 1:-1] - (left + right + above + below) / 4
@@ -55,7 +55,7 @@ def _nudges(detail: jax.Array) -> list[jax.Array]:
 
 
 class Trust(nn.Module):
-    """From features to 1x1 outputs that all start at 0."""
+    """Decides at each pixel how to use the reference. Its outputs are all 0 before training."""
 
     features: int
     hidden: int
@@ -73,7 +73,7 @@ class Trust(nn.Module):
 
 
 class GuidedSR(nn.Module):
-    """Called on small images alone, or with the three arrays of an `merging.Aligned`.
+    """Takes small images alone, or with the three arrays of a `merging.Aligned`.
 
     The reference is downscaled and enlarged again. What that fails to bring back is just what the
     enlarged small image lacks too, and is added as far as it is trusted.
@@ -83,7 +83,7 @@ class GuidedSR(nn.Module):
     hidden: int
     blocks: int
     trust_blocks: int
-    """0 makes a model that takes no reference."""
+    """With 0, the network takes no reference."""
     dtype: Any = jnp.float32
 
     @nn.nowrap
@@ -97,27 +97,25 @@ class GuidedSR(nn.Module):
     @nn.compact
     def __call__(self, small: jax.Array, *aligned: jax.Array, train: bool = False) -> Prediction:
         small = to_unit_range(small)
-        enlarger = SingleImageSR(
-            self.features, self.hidden, self.blocks, self.dtype, name="enlarger"
-        )
-        alone, ours = enlarger(small)
+        sizes = self.features, self.hidden, self.blocks
+        # Released weights and checkpoints know this part as "enlarger".
+        single_image = SingleImageSR(*sizes, self.dtype, name="enlarger")
+        alone, ours = single_image(small)
         if not aligned:
             return Prediction(alone, jnp.zeros((*small.shape[:-1], 1)), alone)
-        warped, as_found, covered = aligned
+        warped, original, covered = aligned
         # The guided filter gives the reference the small image's light and colour. It predicts
         # their difference, so that its ridge leaves faint texture as it is instead of erasing it.
         relight = GuidedUpsample(radius=_RELIGHTING_RADIUS, eps=3e-4)
         warped, downscaled = (
-            x + relight(x, as_found, small - as_found) for x in (to_unit_range(warped), as_found)
+            x + relight(x, original, small - original) for x in (to_unit_range(warped), original)
         )
-        redone, theirs = jax.lax.stop_gradient(enlarger(downscaled))
+        redone, theirs = jax.lax.stop_gradient(single_image(downscaled))
         detail = _unpack_colours(space_to_depth(warped, SCALE) - redone)
         grey = luma(detail)[..., 0]
 
-        others = [luma(jnp.abs(small - x)) for x in (downscaled, as_found)] + [1 - covered]
-        evidence = _evidence(
-            small, downscaled, CONTRAST_GAIN * grey, jnp.concatenate(others, axis=-1)
-        )
+        others = [luma(jnp.abs(small - x)) for x in (downscaled, original)] + [1 - covered]
+        evidence = _evidence(small, downscaled, CONTRAST_GAIN * grey, others)
         inputs = [ours, 2 * (ours - theirs), 4 * contrast(small - downscaled), 32 * grey, evidence]
         outputs = Trust(
             self.features, self.hidden, self.trust_blocks, 8 * _PHASES, self.dtype, name="trust"
@@ -125,7 +123,7 @@ class GuidedSR(nn.Module):
         logit, replace, *amounts = jnp.split(outputs[..., : 5 * _PHASES], 5, axis=-1)
 
         nudge = functools.reduce(jnp.add, map(jnp.multiply, amounts, _nudges(grey)))
-        # Scaled by the detail at hand, so that nothing is drawn where both images are flat.
+        # New detail is scaled by the detail at hand, so nothing is drawn where the images are flat.
         at_hand = jnp.sqrt(box_filter((grey**2).mean(axis=-1, keepdims=True), radius=1) + 1e-12)
         addition = (
             detail

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.models.blocks import WideBlocks
-from gunet_jax.refsr.data.bicubic import SCALE, cubic
+from gunet_jax.ops.resize import cubic
+from gunet_jax.refsr.data.bicubic import SCALE
 
-# Differences between neighbouring pixels are about a tenth; features should be about 1.
+# Neighbouring pixels differ by about a tenth, and this brings features to about 1.
 CONTRAST_GAIN = 8.0
 
 
@@ -23,7 +24,7 @@ class Prediction(NamedTuple):
 
     image: jax.Array
     confidence: jax.Array
-    """In the reference, from 0 to 1."""
+    """How far the network trusts the reference, from 0 to 1."""
     alone: Any = None
     """The image without the reference, if the network makes one."""
 
@@ -33,7 +34,7 @@ def pad_edges(x: jax.Array, margin: int) -> jax.Array:
 
 
 def packed_bicubic(small: jax.Array) -> jax.Array:
-    """(N, h, w, 3) -> (N, h, w, 48)."""
+    """Enlarges (N, h, w, 3) images by the bicubic filter, into (N, h, w, 48)."""
     phases = (np.arange(SCALE) + 0.5) / SCALE - 0.5
     taps = cubic(np.arange(-2, 3)[:, None] - phases[None])
     kernel = np.einsum("ai,bj,cd->abcijd", taps, taps, np.eye(3, dtype=np.float32))
@@ -48,7 +49,7 @@ def packed_bicubic(small: jax.Array) -> jax.Array:
 
 
 def contrast(image: jax.Array) -> jax.Array:
-    """Each pixel less the mean of the nine around it."""
+    """Subtracts from each pixel the mean of its 3x3 neighbourhood."""
     padded, (height, width) = pad_edges(image, 1), image.shape[1:3]
     around = sum(padded[:, i : i + height, j : j + width] for i in range(3) for j in range(3))
     return CONTRAST_GAIN * (image - around / 9)

@@ -23,7 +23,7 @@ from gunet_jax.training.task import Example, Validation, Variables
 
 
 def _error(packed: jax.Array, truth: jax.Array) -> jax.Array:
-    """Each crop's root mean square, mostly of luma: a plain mean would heed only busy crops."""
+    """Averages each crop's RMS error, mostly of luma. A plain MSE would heed only busy crops."""
     difference = (packed - space_to_depth(to_unit_range(truth), SCALE)).reshape(len(truth), -1, 3)
     squared = (luma(difference) ** 2).mean(axis=(1, 2)) + 0.2 * (difference**2).mean(axis=(1, 2))
     return jnp.sqrt(squared + 1e-6).mean()
@@ -46,9 +46,8 @@ class GuidedTask:
         return random_crop(key, pool, self._data.crop, augment=True)
 
     def loss(self, prediction: Prediction, batch: Example) -> jax.Array:
-        return (
-            _error(prediction.image, batch["target"]) + _error(prediction.alone, batch["target"])
-        ) / 2
+        truth = batch["target"]
+        return (_error(prediction.image, truth) + _error(prediction.alone, truth)) / 2
 
     @functools.cached_property
     def _validation_cases(self) -> list[tuple[np.ndarray, Aligned | None]]:
@@ -65,11 +64,8 @@ class GuidedTask:
         for truth, aligned in self._validation_cases:
             small = downscale(truth)
             alone = upscaler.render(small, ()).image
-            results = (
-                enlarge(small),
-                alone,
-                upscaler.render(small, aligned).image if aligned else alone,
-            )
+            helped = upscaler.render(small, aligned).image if aligned else alone
+            results = enlarge(small), alone, helped
             scores.append([y_psnr(result, truth) for result in results])
         names = "y_psnr_bicubic", "y_psnr_alone", "y_psnr"
         means = dict(zip(names, np.mean(scores, axis=0).tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""What `gunet_jax.load` returns for super-resolution: a small photo and references in."""
+"""What `gunet_jax.load` returns for super-resolution, with or without references."""
 
 import abc
 import functools
@@ -26,14 +26,14 @@ from gunet_jax.training.task import Variables
 from gunet_jax.training.weights import TrainingRun
 
 Preparation = Callable[[np.ndarray, Sequence[np.ndarray]], Sequence[np.ndarray] | None]
-"""(small, references), all uint8 -> the network's further inputs, if any."""
+"""Maps a small photo and references, all uint8, to the network's further inputs, if any."""
 
 
 class ImageWithUsage(NamedTuple):
     image: np.ndarray
-    """Four times as high and wide as the small photo, with its type and channels."""
+    """It is four times as high and wide as the small photo, and has its type and channels."""
     usage: np.ndarray
-    """At the small size, from 0 where no reference was used to 1 where one was trusted fully."""
+    """A map at the small size, from 0 where no reference was used to 1 where one was trusted."""
 
 
 def _colour_and_alpha(photo: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
@@ -67,7 +67,7 @@ class Upscaler(abc.ABC):
 
     @abc.abstractmethod
     def _upscale_rgb(self, small: np.ndarray, references: Sequence[np.ndarray]) -> ImageWithUsage:
-        """For a checked photo, and uint8 references."""
+        """Upscales a checked RGB photo, with uint8 RGB references."""
 
     def upscale(
         self, small: ArrayLike, references: Iterable[ArrayLike] | None = ()
@@ -102,33 +102,26 @@ class BicubicUpscaler(Upscaler):
         return ImageWithUsage(image, np.zeros(small.shape[:2], np.float32))
 
 
-@functools.cache
-def _compiled(network: nn.Module) -> Callable:
-    """Shared by all weights of a network, so that each validation does not compile again."""
-
-    def predict(variables: Variables, *inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        result = network.apply(variables, *(x[None] for x in inputs))
-        image, confidence = result.image[0], result.confidence[0]  # type: ignore[union-attr]
-        image = depth_to_space(materialize(with_depth(image, inputs[0].dtype)), SCALE)
-        return image, jnp.mean(confidence, axis=-1, keepdims=True)
-
-    return jit_network(predict)
+@functools.partial(jit_network, static_argnums=(0,))
+def _predict(
+    network: nn.Module, variables: Variables, tile: jax.Array, rows: Any, columns: Any, *others: Any
+) -> tuple[jax.Array, jax.Array]:
+    """The variables are an argument, so that each validation does not compile again."""
+    result: Any = network.apply(variables, *(x[None] for x in (tile, *others)))
+    image = depth_to_space(materialize(with_depth(result.image[0], tile.dtype)), SCALE)
+    return image, jnp.mean(result.confidence[0], axis=-1, keepdims=True)
 
 
 class NetworkUpscaler(Upscaler):
-    """For a network that returns a `Prediction`, and tells its `reach`."""
+    """Runs a network that returns a `Prediction` and tells its `reach`."""
 
     def __init__(self, network: nn.Module, variables: Variables, prepare: Preparation) -> None:
-        self._network = network
         self.num_params, self.prepare = count_params(variables), prepare
-        self._predict = functools.partial(_compiled(network), jax.device_put(variables))
+        self._network, self._variables = network, jax.device_put(variables)
 
     def render(self, small: np.ndarray, extras: Sequence[np.ndarray] | None) -> ImageWithUsage:
         """Runs the network on what `prepare` returned."""
-
-        def predict(tile: np.ndarray, rows: Any, columns: Any, *others: np.ndarray) -> Any:
-            return self._predict(tile, *others)
-
+        predict = functools.partial(_predict, self._network, self._variables)
         halo = self._network.reach(with_reference=bool(extras))
         image, usage = map_tiles(predict, small, *(extras or ()), halo=halo)
         return ImageWithUsage(image, usage[..., 0])

@@ -10,10 +10,10 @@ from gunet_jax.refsr.upscaler import ImageWithUsage
 _ORANGE = np.array([[[160, 90, 0]]], np.float32)
 
 
-def usage_picture(upscaling: ImageWithUsage) -> np.ndarray:
-    """The result in dim grey, turning orange as far as a reference was trusted; uint8 RGB."""
-    image = np.atleast_3d(with_depth(upscaling.image, np.float32))
+def usage_picture(result: ImageWithUsage) -> np.ndarray:
+    """Draws the result in dim grey, turning orange as far as a reference was trusted, as uint8."""
+    image = np.atleast_3d(with_depth(result.image, np.float32))
     grey = luma(image) if image.shape[-1] >= 3 else image[..., :1]
     if image.shape[-1] in (2, 4):
         grey = grey * image[..., -1:]
-    return (95 * grey + _ORANGE * enlarge(upscaling.usage).clip(0, 1)[..., None]).astype(np.uint8)
+    return (95 * grey + _ORANGE * enlarge(result.usage).clip(0, 1)[..., None]).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Figures, as PNG bytes. No pyplot, so that nothing opens a window or changes a notebook."""
+"""Figures as PNG bytes. They avoid pyplot, so that nothing opens a window or changes a notebook."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 
 def _text(label: str) -> str:
-    """Matplotlib would typeset what lies between dollar signs."""
+    """Escapes dollar signs, between which Matplotlib would typeset a formula."""
     return label.encode(errors="replace").decode().replace("$", r"\$")
 
 

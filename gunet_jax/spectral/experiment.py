@@ -24,7 +24,7 @@ _ZOOM = 48
 
 
 def _read_crops(config: ConfigDict) -> list[np.ndarray]:
-    """Centre crops, not resized: resizing would shape the spectrum before any network does."""
+    """Reads centre crops. Resizing them would shape the spectrum before any network does."""
     crops = []
     for path in find_files(Path(config.test_dir or SAMPLE_PHOTOS), PHOTO_SUFFIXES):
         pixels = read_photo(path).pixels
@@ -37,7 +37,7 @@ def _read_crops(config: ConfigDict) -> list[np.ndarray]:
 
 
 def _stretched(image: np.ndarray) -> np.ndarray:
-    """Channel by channel, since a random network gives each an arbitrary offset."""
+    """Stretches each channel by itself, since a random network gives each an arbitrary offset."""
     low, high = np.percentile(image, (0.5, 99.5), axis=(0, 1))
     return np.clip((np.asarray(image) - low) / (high - low + 1e-20), 0, 1)
 
@@ -63,7 +63,7 @@ def _untrained_figures(
 
 
 def _encoded(light: np.ndarray) -> np.ndarray:
-    """Gamma 2.2 without clipping, so that the spectrum compares with the photo's."""
+    """Applies gamma 2.2 without clipping, so that the spectrum compares with the photo's."""
     return light ** (1 / 2.2)
 
 
@@ -84,23 +84,14 @@ def _trained_figure(lights: Mapping[str, np.ndarray], *, exposures: bool) -> byt
 def _score_table(
     title: str, functions: Mapping[str, Sequence[Callable]], photos: Sequence[np.ndarray]
 ) -> Table:
-    rows = [
-        [
-            name,
-            *(
-                f"{mean:.1f} ± {spread:.1f}"
-                for mean, spread in spectral_scores(group, photos).values()
-            ),
-        ]
-        for name, group in {"input": [lambda photo: photo], **functions}.items()
-    ]
+    rows = []
+    for name, group in {"input": [lambda photo: photo], **functions}.items():
+        scores = spectral_scores(group, photos).values()
+        rows.append([name, *(f"{mean:.1f} ± {spread:.1f}" for mean, spread in scores)])
     seeds = len(next(iter(functions.values())))
-    note = f"Mean ± standard deviation over {len(photos)} photos" + f" and {seeds} seeds" * (
-        seeds > 1
-    )
-    return Table(
-        title, ["network", "checkerboard score, dB", "radial distance, dB"], rows, note + "."
-    )
+    samples = f"{len(photos)} photos" + (f" and {seeds} seeds" if seeds > 1 else "")
+    header = ["network", "checkerboard score, dB", "radial distance, dB"]
+    return Table(title, header, rows, f"Mean ± standard deviation over {samples}.")
 
 
 def run_spectral(config: ConfigDict, workdir: Path) -> str:

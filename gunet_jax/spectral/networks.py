@@ -14,21 +14,12 @@ PARTS = {
     "U4": ("bilinear", "bilinear"),
     "GUNet": ("bilinear", "guided"),
 }
-"""Table 1, and Section 5.2.1: (down, fuse)."""
+"""The (down, fuse) of the networks in the paper's Table 1 and Section 5.2.1."""
 
 
 def create_unet(name: str, features: tuple[int, ...]) -> UNet:
-    down, fuse = PARTS[name]
-    return UNet(
-        features,
-        down,
-        fuse,
-        bottleneck=1,
-        kernel=4,
-        outer_kernel=4,
-        batch_norm=False,
-        activation="selu",
-    )
+    network = UNet(features, *PARTS[name], bottleneck=1, kernel=4, outer_kernel=4)
+    return network.clone(batch_norm=False, activation="selu")
 
 
 def random_networks(name: str, features: tuple[int, ...], seeds: int) -> list[Callable]:

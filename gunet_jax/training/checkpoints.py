@@ -1,13 +1,14 @@
 """Orbax checkpoints that carry their config, and the check that a workdir belongs to a run."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from flax import traverse_util
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
@@ -16,14 +17,14 @@ from gunet_jax.training.old_runs import with_old_values
 from gunet_jax.training.step import State
 from gunet_jax.training.weights import Weights, describe, read_description
 
-# Fields that a run may change as it resumes. Data is compared by fingerprint, not by path.
-_FREE_FIELDS = ("steps", "shares", "report", "eval", "benchmark", "data.test_dir")
+# A run may change these fields as it resumes. Its data is compared by fingerprint, not by path.
+_FREE_FIELDS = {"steps", "shares", "report", "eval", "benchmark", "data.test_dir"}
 _DATA_PATHS = ("data.train_dir", "data.photo_dir")
 _KEPT = 2
 
 
 def latest_checkpoint(workdir: Path) -> Path | None:
-    """Orbax names a folder by its step only when it is complete."""
+    """Finds the newest complete checkpoint. Orbax names a folder by its step only when it is."""
     steps = [path for path in workdir.resolve().glob("checkpoints/*") if path.name.isdecimal()]
     return max(steps, key=lambda path: int(path.name), default=None)
 
@@ -48,14 +49,10 @@ def read_checkpoint(checkpoint: Path) -> Weights:
         )
 
 
-def _fields(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if prefix + name in _FREE_FIELDS:
-            continue
-        if isinstance(value, Mapping):
-            yield from _fields(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+def _fixed_fields(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that a run must keep as it resumes, by their dotted names."""
+    fields = traverse_util.flatten_dict(with_old_values(config), sep=".")
+    return {name: x for name, x in fields.items() if not {name, name.split(".")[0]} & _FREE_FIELDS}
 
 
 def check_same_run(workdir: Path, config: ConfigDict, fingerprint: str | None = None) -> None:
@@ -63,8 +60,7 @@ def check_same_run(workdir: Path, config: ConfigDict, fingerprint: str | None = 
     if not (checkpoint := latest_checkpoint(workdir)):
         return
     run = _read_run(checkpoint)
-    wanted_config = with_old_values(json.loads(config.to_json()))
-    saved, wanted = dict(_fields(run["config"])), dict(_fields(wanted_config))
+    saved, wanted = _fixed_fields(run["config"]), _fixed_fields(json.loads(config.to_json()))
     changed = [name for name in {**wanted, **saved} if saved.get(name) != wanted.get(name)]
     if fingerprint in (None, run["fingerprint"]):
         changed = [name for name in changed if name not in _DATA_PATHS]
@@ -115,7 +111,7 @@ class Checkpoints:
 
     @staticmethod
     def _items(state: State) -> dict[str, Any]:
-        # Apart, so that using a model does not read the optimiser's state.
+        # The average is a separate item, so that loading a model does not read the optimiser.
         return {"average": state["average"], "state": {**state, "average": None}}
 
     def save(self, state: State) -> None:

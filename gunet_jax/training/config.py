@@ -13,8 +13,8 @@ def trainer_config(task: str) -> ConfigDict:
     config.task = task
     config.seed = 0
     config.steps = 600
-    config.batch_size = 8  # Over all devices and hosts.
-    config.shares = 0  # Pools that each batch is drawn from; 0 is one for each host.
+    config.batch_size = 8  # This is the total over all devices and hosts.
+    config.shares = 0  # Each batch is drawn from this many pools; 0 means one for each host.
     config.init_from = ""  # Weights to start from: a shipped model's name, a file or a workdir.
     config.precision = "auto"  # bfloat16 on a GPU and float32 on a CPU, or either by name.
 
@@ -22,10 +22,10 @@ def trainer_config(task: str) -> ConfigDict:
     optimizer.name = "adam"  # Or "muon".
     optimizer.learning_rate = 1e-3
     optimizer.warmup_steps = 0
-    optimizer.decay_end = 0  # The step at which the rate has decayed; 0 keeps it constant.
+    optimizer.decay_end = 0  # The rate has decayed by this step; 0 keeps it constant.
     optimizer.weight_decay = 0.0
     optimizer.clip_norm = 0.0
-    optimizer.average_decay = 0.0  # Of the running average of weights that `load` returns.
+    optimizer.average_decay = 0.0  # `load` returns a running average with this decay.
 
     config.report = report = ConfigDict()
     report.log_every = 20

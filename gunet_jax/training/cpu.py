@@ -16,10 +16,10 @@ import jax
 from gunet_jax.inference.cpu.xla import tuned_jit
 from gunet_jax.training.hosts import replicated
 
-# From mallopt(3).
+# These numbers name the parameters of mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _REUSING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
-# Where glibc's own thresholds settle once it has seen large blocks.
+# glibc's own thresholds settle at these values once it has seen large blocks.
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 32 << 20, _TRIM_THRESHOLD: 64 << 20}
 
 
@@ -35,7 +35,7 @@ def jit_step(step: Callable) -> Any:
 
 
 def map_examples(draw: Callable, *batches: jax.Array) -> Any:
-    """`jax.vmap(draw)(*batches)`."""
+    """Returns what `jax.vmap(draw)(*batches)` does."""
     if jax.default_backend() != "cpu":
         return jax.vmap(draw)(*batches)
     # One example at a time stays in the cache, and runs only the chosen branch of a switch.

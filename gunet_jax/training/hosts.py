@@ -35,7 +35,7 @@ def is_first_host() -> bool:
 
 
 def on_any_host(*facts: bool) -> list[bool]:
-    """Every host must ask at the same step."""
+    """Tells whether each fact holds on any host. Every host must ask at the same step."""
     if jax.process_count() == 1:
         return list(facts)
     return multihost_utils.process_allgather(np.array(facts)).any(axis=0).tolist()
@@ -47,7 +47,7 @@ def mesh() -> Mesh:
 
 
 def replicated() -> NamedSharding:
-    """A copy on every device."""
+    """Returns the sharding that puts a copy on every device."""
     return NamedSharding(mesh(), PartitionSpec())
 
 

@@ -22,7 +22,7 @@ from gunet_jax.training.pools import pools_from
 from gunet_jax.training.step import State, create_train_step, initializer
 from gunet_jax.training.task import Task, Variables
 
-# Steps that the host may queue ahead of the device; a signal waits for no more than these.
+# The host may queue this many steps ahead of the device, so a signal waits for no more.
 _QUEUED_STEPS = 2
 
 
@@ -60,7 +60,7 @@ def _started(state: State, variables: Variables | None) -> State:
     if any(name not in ours or ours[name].shape != np.shape(given[name]) for name in given):
         raise InputError("the weights in init_from are those of another model than config.model")
     variables = traverse_util.unflatten_dict(ours | given)
-    # Two copies, since the train step consumes its state.
+    # The step reuses its state's memory, so the variables and their average need a copy each.
     copies = jax.device_put([jax.tree.map(np.array, variables) for _ in range(2)], replicated())
     return {**state, "variables": copies[0], "average": copies[1]}
 
@@ -125,5 +125,5 @@ def train(
             checkpoints.wait()
             if step < config.steps:
                 logging.info("Saved step %d; the same command resumes.", step)
-                signals += [] if signals else [signal.SIGTERM]  # It was sent to another host.
+                signals += [] if signals else [signal.SIGTERM]  # Another host got the signal.
     return jax.device_get(state["average"])

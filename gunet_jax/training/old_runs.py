@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from flax.traverse_util import flatten_dict, unflatten_dict
+
 # A new field in configs/ needs a row here, which a test checks. Its value is the one that gives
 # the behaviour from before the field existed, whatever the new default is. A row never changes.
 OLD_VALUES: dict[str, dict[str, Any]] = {
@@ -20,12 +22,5 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
 def with_old_values(config: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of a saved config, which also has the fields that were added since it was saved."""
     added = OLD_VALUES["every task"] | OLD_VALUES.get(config.get("task", ""), {})
-    # A pass through JSON copies both, and turns the table's tuples into lists as saving would.
-    filled, added = json.loads(json.dumps([config, added]))
-    for path, value in added.items():
-        *groups, name = path.split(".")
-        group = filled
-        for key in groups:
-            group = group.setdefault(key, {})
-        group.setdefault(name, value)
-    return filled
+    filled = unflatten_dict(added | flatten_dict(config, keep_empty_nodes=True, sep="."), sep=".")
+    return json.loads(json.dumps(filled))  # As saving does, this turns the table's tuples to lists.

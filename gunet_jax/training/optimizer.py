@@ -45,7 +45,7 @@ def create_optimizer(config: ConfigDict) -> optax.GradientTransformation:
             beta=0.9,
             weight_decay=config.weight_decay,
             muon_weight_dimension_numbers=_matrix_axes,
-            consistent_rms=0.2,  # Updates as large as Adam's, so one rate serves both.
+            consistent_rms=0.2,  # Its updates are as large as Adam's, so one rate serves both.
         )
     else:
         raise InputError(f"optimizer.name must be adam or muon, got {config.name!r}")

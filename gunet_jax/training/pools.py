@@ -45,7 +45,7 @@ def pools_from(task: Task, config: ConfigDict, step: int) -> Iterator[Any]:
     with concurrent.futures.ThreadPoolExecutor(1) as reader:
         upcoming = [reader.submit(read, step // period)]
         for turn in itertools.count(step // period + 1):
-            # Popped, so that the host's copy is freed before the next is read.
+            # The future is popped, so that the host's copy is freed before the next is read.
             pools = hosts.place_pools(upcoming.pop().result())
             if turn * period >= config.steps:
                 yield from itertools.repeat(pools)

@@ -47,7 +47,7 @@ def initializer(task: Task, config: ConfigDict) -> Any:
 
 
 def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pools: Any) -> Example:
-    """Each device draws its part. Keys go by example, so the device count changes nothing."""
+    """Draws a batch, a part on each device. Each example has its own key, wherever it is drawn."""
     size, devices = config.batch_size, jax.device_count()
     if size % devices:
         raise InputError(f"batch_size {size} must divide among {devices} devices")
@@ -55,7 +55,7 @@ def draw_batch(task: Task, config: ConfigDict, step: jax.Array, pools: Any) -> E
 
     def draw(keys: jax.Array, shares: jax.Array, pools: Any) -> Example:
         def example(key: jax.Array, share: jax.Array) -> Example:
-            # A traced index would copy the pool.
+            # With one pool the index is a constant, because a traced index would copy the pool.
             return task.example(key, jax.tree.map(lambda x: x[share if held > 1 else 0], pools))
 
         return map_examples(example, keys, shares)

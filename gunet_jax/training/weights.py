@@ -61,7 +61,7 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def _without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A weights file is made to be passed on, and paths tell of their owner's computer."""
+    """Drops paths, since a weights file is passed on and they would reveal its owner's folders."""
     kept = {name: value for name, value in config.items() if name not in ("eval", "benchmark")}
     for name, value in kept.items():
         if isinstance(value, Mapping):

@@ -102,7 +102,7 @@ def run_evaluation(config: ConfigDict, workdir: Path, *, brief: bool = False) ->
 
 def run_training(config: ConfigDict, workdir: Path) -> str:
     """Trains, writes the weights file and scores it briefly; returns Markdown."""
-    check_same_run(workdir, config)  # Before any data is read, so a refusal comes at once.
+    check_same_run(workdir, config)  # This comes before any data is read, so it fails at once.
     if config.data.test_dir:
         # A mistyped folder must not wait for the run's end.
         _family(config).test_set(Path(config.data.test_dir))

@@ -41,7 +41,7 @@ def to_onnx(model: Expander, size: tuple[int, int] | None = None) -> bytes:
     width, height = size or (("width", "height") if model.traces_any_size else _DEFAULT_SIZE)
     shape = jax.export.symbolic_shape(f"1, {height}, {width}, 3")
     photo = jax.ShapeDtypeStruct(shape, np.float32)
-    # Traced first, since jax2onnx replaces Flax's layers and NumPy's functions while it traces.
+    # JAX traces the model first, since jax2onnx replaces Flax's and NumPy's functions as it works.
     with without_streaming():
         program = jaxpr_as_fun(jax.make_jaxpr(lambda x: model.traced(x[0])[None])(photo))
     graph = jax2onnx.to_onnx(

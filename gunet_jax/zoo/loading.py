@@ -31,7 +31,7 @@ def find_weights(source: Source) -> Weights:
     if not path.expanduser().is_dir():
         names = ", ".join([*SHIPPED, *OPERATORS, "bicubic"])
         raise InputError(f"{source}: not a workdir, a weights file or one of {names}")
-    from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint  # Orbax is slow.
+    from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint
 
     if not (checkpoint := latest_checkpoint(path.expanduser())):
         raise InputError(f"{source}: holds no checkpoint")

@@ -38,7 +38,7 @@ def _race(work: str, contenders: Mapping[str, Callable], budget: float) -> list[
 
 
 def _tensor(images: Any) -> torch.Tensor:
-    """(..., H, W, C) as NCHW, channels last in memory."""
+    """Converts (..., H, W, C) to an NCHW tensor whose channels are last in memory."""
     return torch.tensor(np.array(images, np.float32, ndmin=4), device=_DEVICE).permute(0, 3, 1, 2)
 
 
@@ -74,10 +74,8 @@ def _onnx_runtime(network: torch.nn.Module, photos: torch.Tensor) -> Callable[[]
 def _paper_network(size: str, budget: float) -> Iterator[Record]:
     config, variables = find_weights("itmo-paper")
     photo, work = photo_of_size(size), f"paper's network, {size}"
-    photos, plain = (
-        _tensor(photo / 255),
-        torch_networks.GuidedUNet(variables).for_inference().to(_DEVICE),
-    )
+    photos = _tensor(photo / 255)
+    plain = torch_networks.GuidedUNet(variables).for_inference().to(_DEVICE)
     predict = predictor(create_network(config["model"]), variables)
     ours = functools.partial(predict, jax.device_put(photo))
     compiled = torch.compile(_channels_last(plain), options={"freezing": True})
@@ -98,11 +96,8 @@ def _paper_network(size: str, budget: float) -> Iterator[Record]:
 
 def _shipped_model(size: str, budget: float) -> Iterator[Record]:
     """ExpandNet has random weights here, which take the same time as trained ones."""
-    variables, photo, small = (
-        random_variables(ExpandNet()),
-        photo_of_size(size),
-        photo_of_size("96x200") / 255,
-    )
+    variables = random_variables(ExpandNet())
+    photo, small = photo_of_size(size), photo_of_size("96x200") / 255
     rival = _channels_last(torch_networks.ExpandNet(variables)).requires_grad_(False)
     expected = jax.jit(ExpandNet().apply)(variables, small[None].astype(np.float32))[0]
     error = check_agreement("ExpandNet", _array(rival(_tensor(small))), expected)
@@ -128,9 +123,8 @@ def _train_step(config: ConfigDict) -> Iterator[Record]:
     def step(photos: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         optimizer.zero_grad()
         light = network(photos)
-        loss = (light - target).abs().mean() + 5 * (
-            1 - torch.cosine_similarity(light, target)
-        ).mean()
+        cosine = torch.cosine_similarity(light, target)
+        loss = (light - target).abs().mean() + 5 * (1 - cosine).mean()
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -208,10 +202,8 @@ def _filter_races(
 
 
 def filters(config: ConfigDict) -> Iterator[Record]:
-    photo, budget = (
-        photo_of_size(config.benchmark.peer_size) / np.float32(255),
-        config.benchmark.seconds / 2,
-    )
+    photo = photo_of_size(config.benchmark.peer_size) / np.float32(255)
+    budget = config.benchmark.seconds / 2
     photo = photo[: len(photo) // 2 * 2, : photo.shape[1] // 2 * 2]
     green, red = photo[..., 1:2].copy(), photo[..., :1].copy()
     for radius in (1, 8, 64, len(photo) // 2):

@@ -16,10 +16,8 @@ class _Block(nn.Module):
             for layer in (nn.Conv2d(_FEATURES, _FEATURES, 3, padding=1), nn.LeakyReLU(0.05, True))
         ]
         self.body, self.mix = nn.Sequential(*layers), nn.Conv2d(_FEATURES, _FEATURES, 1)
-        self.narrow, self.widen = (
-            nn.Conv2d(_FEATURES, _ATTENTION, 1),
-            nn.Conv2d(_ATTENTION, _FEATURES, 1),
-        )
+        self.narrow = nn.Conv2d(_FEATURES, _ATTENTION, 1)
+        self.widen = nn.Conv2d(_ATTENTION, _FEATURES, 1)
         self.near = nn.Conv2d(_ATTENTION, _ATTENTION, 1)
         self.far = nn.Sequential(
             nn.Conv2d(_ATTENTION, _ATTENTION, 3, stride=2),
@@ -35,7 +33,7 @@ class _Block(nn.Module):
 
 
 class Rlfn(nn.Module):
-    """543,740 parameters, left random."""
+    """Its 543,740 parameters are left random, which takes the same time as trained ones."""
 
     def __init__(self) -> None:
         super().__init__()

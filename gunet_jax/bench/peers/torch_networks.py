@@ -36,11 +36,8 @@ class _Block(nn.Module):
         layers = []
         for i in range(2):
             convolution = _convolution(params[f"conv_{i}"], stride=1 if i else stride, **padding)
-            layers += [
-                _norm(params[f"norm_{i}"], statistics[f"norm_{i}"]),
-                nn.ReLU(True),
-                convolution,
-            ]
+            norm = _norm(params[f"norm_{i}"], statistics[f"norm_{i}"])
+            layers += [norm, nn.ReLU(True), convolution]
         self.main, self.shortcut = nn.Sequential(*layers), nn.Sequential()
         if "shortcut" in params:
             self.shortcut.append(_norm(params["shortcut_norm"], statistics["shortcut_norm"]))
@@ -53,9 +50,8 @@ class _Block(nn.Module):
         if self.shortcut:
             norm, convolution = self.shortcut
             scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-            convolution.bias.data += convolution.weight[..., 0, 0] @ (
-                norm.bias - scale * norm.running_mean
-            )
+            shift = norm.bias - scale * norm.running_mean
+            convolution.bias.data += convolution.weight[..., 0, 0] @ shift
             convolution.weight.data *= scale[:, None, None]
             del self.shortcut[0]
 

@@ -1,1 +1,1 @@
-"""What makes the plain networks fast on a CPU. None of it changes what they compute."""
+"""Faster ways to run the plain networks on a CPU. Tests hold each to the plain result."""

@@ -1,4 +1,4 @@
-"""Eq. 7's filter from a coarse grid.
+"""The guided filter of the paper's Eq. 7, approximated on a coarse grid of cells.
 
 The window is half the map or more, so a and b are smooth, and sums over cells determine them
 closely. That costs one pass over the features where the exact filter takes dozens.
@@ -19,7 +19,7 @@ _CELLS = 48
 
 
 def cell_size(size: int) -> int:
-    """Along an axis of this size; the last cell may be shorter."""
+    """Returns a cell's length along an axis of this size. The last cell may be shorter."""
     return -(-size // _CELLS)
 
 
@@ -46,7 +46,7 @@ def _apply(matrices: list[np.ndarray], grid: jax.Array) -> jax.Array:
 
 
 def cell_sums(y: jax.Array, z: jax.Array, centre: jax.Array, inside: jax.Array) -> jax.Array:
-    """The (n, 4, columns of cells, C) moments of n rows of cells.
+    """Returns the (n, 4, columns of cells, C) sums of the `moments` in n rows of cells.
 
     Args:
         y: (n * cell, w, C).
@@ -58,7 +58,7 @@ def cell_sums(y: jax.Array, z: jax.Array, centre: jax.Array, inside: jax.Array) 
         jnp.where(inside[..., None, None], x.reshape(*inside.shape, *x.shape[1:]), 0)
         for x in (widen(y) - centre, widen(z))
     )
-    # Unrolled, so that the products are summed as they are made.
+    # The loop over rows is unrolled, so that XLA sums the products as it makes them.
     lines = zip(*(moments(y[:, i], z[:, i]) for i in range(y.shape[1])), strict=True)
     width = y.shape[2]
     cell, padding = (1, cell_size(width), 1), [(0, 0), (0, -width % cell_size(width)), (0, 0)]
@@ -70,7 +70,7 @@ def cell_sums(y: jax.Array, z: jax.Array, centre: jax.Array, inside: jax.Array) 
 def knots_from_sums(
     sums: jax.Array, centre: jax.Array, size: tuple[int, int], eps: float
 ) -> jax.Array:
-    """Eqs. 3 and 4 from the `cell_sums` of a y of this size: (knots, a and b, knots, C)."""
+    """Fits Eqs. 3 and 4 to the `cell_sums` of a y of this size. Returns (knots, 2, knots, C)."""
     axes = list(map(_Axis, size, whole_map_radius(*size)))
     means = _apply([axis.windows(axis.centres) / axis.lengths for axis in axes], sums)
     a, b = local_linear_model((means[:, i] for i in range(means.shape[1])), eps)
@@ -78,7 +78,7 @@ def knots_from_sums(
 
 
 def apply_knots(knots: jax.Array, x: jax.Array, rows: jax.Array, height: int) -> jax.Array:
-    """Eq. 6 for (n * cell, W, C) of an x that has `height` rows; `rows` is (n, cell).
+    """Applies Eq. 6 to the (n, cell) `rows` of an image of this `height`, which `x` holds.
 
     Down a cell, a and b are taken as linear. XLA fuses that, but would write a gather out.
     """

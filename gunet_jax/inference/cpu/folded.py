@@ -13,7 +13,7 @@ from gunet_jax.inference.cpu.barrier import materialize, tuned_for_cpu
 from gunet_jax.inference.cpu.gathers import take_pixels
 from gunet_jax.inference.cpu.layers import FEW_CHANNELS, unrolled_product
 from gunet_jax.inference.cpu.winograd import convolve_by_tiles, spread_kernel
-from gunet_jax.models.blocks import ACTIVATIONS, NORM_EPSILON, Layers
+from gunet_jax.models.blocks import ACTIVATIONS, NORM_EPSILON, Layers, preactivation_branch
 
 Pointwise = Callable[[jax.Array], jax.Array]
 
@@ -34,7 +34,7 @@ def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def _with_margin(x: jax.Array, rows: jax.Array, height: int, top: Any = 0) -> jax.Array:
-    """`rows` of an image, and a column more on each side, reflected at its borders.
+    """Returns `rows` of an image and one more column on each side, reflected at its borders.
 
     `x` holds the image's rows from `top` on.
     """
@@ -50,53 +50,60 @@ def _with_margin(x: jax.Array, rows: jax.Array, height: int, top: Any = 0) -> ja
 
 @struct.dataclass
 class FoldedBlock:
-    """Make one with `fold`."""
+    """Only the first BatchNorm is left, as `scale` and `shift`. The function `fold` makes one."""
 
     layers: Layers = struct.field(pytree_node=False)
     scale: jax.Array
     shift: jax.Array
-    first: jax.Array
-    first_bias: jax.Array
-    second: jax.Array
+    kernels: tuple[jax.Array, jax.Array]
+    biases: tuple[jax.Array, jax.Array]
     shortcut: jax.Array | None
-    bias: jax.Array
 
-    def _activate(self, x: jax.Array) -> jax.Array:
-        return ACTIVATIONS[self.layers.activation](x)
+    @property
+    def features(self) -> int:
+        return self.kernels[1].shape[-1]
 
-    def _add_shortcut(self, main: jax.Array, x: jax.Array) -> jax.Array:
-        return main + (x if self.shortcut is None else _product(x, self.shortcut)) + self.bias
-
-    def _fill_margin(self, x: jax.Array, rows: jax.Array, height: int) -> jax.Array:
-        if self.layers.padding == "reflect":
-            return x
-        inside = ((rows >= 0) & (rows < height))[:, None, None]
-        return jnp.pad(jnp.where(inside, x[:, 1:-1], 0), [(0, 0), (1, 1), (0, 0)])
+    def _apply(self, x: jax.Array, centres: jax.Array, convolve: Callable) -> jax.Array:
+        """`centres` are the pixels of `x` on which those of the result are centred."""
+        main = preactivation_branch(
+            x,
+            lambda x, stage: x if stage else x * self.scale + self.shift,
+            ACTIVATIONS[self.layers.activation],
+            lambda x, stage: convolve(x, stage) + self.biases[stage],
+        )
+        return main + (centres if self.shortcut is None else _product(centres, self.shortcut))
 
     def pointwise(self, x: jax.Array) -> jax.Array:
-        """A block of 1x1 convolutions, on any (rows, columns, C)."""
+        """Applies a block of 1x1 convolutions to any (rows, columns, C)."""
         x = materialize(x.astype(self.layers.dtype))
-        main = materialize(self._activate(x * self.scale + self.shift))
-        main = materialize(self._activate(_product(main, self.first) + self.first_bias))
-        return self._add_shortcut(_product(main, self.second), x)
+        return self._apply(x, x, lambda x, stage: _product(materialize(x), self.kernels[stage]))
 
     def rows(
         self, image: jax.Array, before: Pointwise, top: jax.Array, count: int, stride: int
     ) -> jax.Array:
-        """`count` rows of what a block of 3x3 convolutions makes of `before(image)`."""
+        """Returns `count` rows of what a block of 3x3 convolutions makes of `before(image)`."""
+        # For each convolution, these are the rows that it reads and the height of its whole input.
+        rows = (
+            stride * (top - 1) - 1 + jnp.arange(stride * (count + 1) + 3),
+            top - 1 + jnp.arange(count + 2),
+        )
+        heights = len(image), -(-len(image) // stride)
+
+        def convolve(x: jax.Array, stage: int) -> jax.Array:
+            if stage:
+                x = _with_margin(x, rows[1], heights[1], top - 1)
+            if self.layers.padding == "zeros":
+                inside = ((rows[stage] >= 0) & (rows[stage] < heights[stage]))[:, None, None]
+                x = jnp.pad(jnp.where(inside, x[:, 1:-1], 0), [(0, 0), (1, 1), (0, 0)])
+            return _convolve(x, self.kernels[stage], 1 if stage else stride)
+
         # Reflection commutes with pointwise layers, so the image is padded while it is narrow.
-        rows = stride * (top - 1) - 1 + jnp.arange(stride * (count + 1) + 3)
-        x = before(_with_margin(image, rows, len(image))).astype(self.layers.dtype)
-        main = self._fill_margin(self._activate(x * self.scale + self.shift), rows, len(image))
-        main = self._activate(_convolve(main, self.first, stride) + self.first_bias)
-        rows, height = top - 1 + jnp.arange(count + 2), -(-len(image) // stride)
-        main = self._fill_margin(_with_margin(main, rows, height, top - 1), rows, height)
-        centres = x[1 + stride :: stride, 1:-1:stride][:count]
-        return self._add_shortcut(_convolve(main, self.second, 1), centres)
+        x = before(_with_margin(image, rows[0], heights[0])).astype(self.layers.dtype)
+        return self._apply(x, x[1 + stride :: stride, 1:-1:stride][:count], convolve)
 
 
 def fold(variables: Mapping[str, Any], layers: Layers) -> FoldedBlock:
-    """From one `ResidualBlock`'s variables. NumPy does it, which compiles nothing."""
+    """Folds one `ResidualBlock`'s variables. NumPy does the work, so that nothing compiles."""
     variables = jax.tree.map(np.asarray, variables)
     params = variables["params"]
 
@@ -115,15 +122,9 @@ def fold(variables: Mapping[str, Any], layers: Layers) -> FoldedBlock:
         shortcut = scale[:, None] * kernel
         bias = bias + params["shortcut"]["bias"] + shift @ kernel
     scale, shift = norm("norm_1", features)
-    block = FoldedBlock(
-        layers,
-        *norm("norm_0", inputs),
-        first["kernel"] * scale,
-        first["bias"] * scale + shift,
-        second["kernel"],
-        shortcut,
-        bias,
-    )
+    kernels = first["kernel"] * scale, second["kernel"]
+    biases = first["bias"] * scale + shift, bias
+    block = FoldedBlock(layers, *norm("norm_0", inputs), kernels, biases, shortcut)
     return jax.device_put(
         jax.tree.map(lambda x: np.array(x, layers.dtype, ndmin=3 if x.ndim == 1 else 0), block)
     )

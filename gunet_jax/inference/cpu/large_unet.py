@@ -28,14 +28,14 @@ from gunet_jax.models.unet import UNet
 from gunet_jax.ops.guided import typical_value
 
 Decoder = Callable[[jax.Array], jax.Array]
-"""(n, cell) numbers of rows -> those n * cell rows of a level's result."""
+"""Maps (n, cell) row numbers to those n * cell rows of a level's result."""
 
-# Values in one strip of features. With more, a CPU's scratch space passes the 32 MB up to which
-# malloc reuses memory. A GPU prefers few large launches to a warm cache.
+# One strip of features holds this many values. With more, a CPU's scratch space would pass the
+# 32 MB up to which malloc reuses memory. A GPU prefers few large launches to a warm cache.
 _CPU_STRIP, _GPU_STRIP = 400_000, 1 << 27
-# With fewer, the rows that two convolutions need around a strip cost too much.
+# In a strip of fewer rows, the margin that two convolutions need would cost too much.
 _FEWEST_ROWS = 12
-# The fields of `UNet` that this file implements: these with any value, and those with the values
+# This file implements the first fields of `UNet` with any value, and the others with the values
 # listed. A field that is in neither, as a new one would be, rules this path out.
 _FREE_FIELDS = "features out_features bottleneck eps context batch_norm activation dtype"
 _LIMITED_FIELDS: dict[str, tuple] = {
@@ -77,15 +77,15 @@ def _convolve(
     block: FoldedBlock, image: jax.Array, before: Pointwise, stride: int, values: int
 ) -> jax.Array:
     height, width = (-(-size // stride) for size in image.shape[:2])
-    like = jax.ShapeDtypeStruct((height, width, block.bias.size), block.layers.dtype)
-    count = even_split(height, max(values // (width * block.bias.size), _FEWEST_ROWS))
-    # Whole Winograd tiles. At stride 1 they also serve the first convolution, with two more rows.
+    like = jax.ShapeDtypeStruct((height, width, block.features), block.layers.dtype)
+    count = even_split(height, max(values // (width * block.features), _FEWEST_ROWS))
+    # The count is rounded up to whole Winograd tiles; at stride 1, those of the first convolution.
     count = min(count + -(count + 2 * (stride == 1)) % TILE, height)
     return assemble(like, FoldedBlock.rows, (block, image, before), count, stride)
 
 
 def _bottleneck(blocks: list[FoldedBlock], y: jax.Array, values: int) -> jax.Array:
-    for block in blocks:  # With no x to hold, its strips can be twice as large.
+    for block in blocks:  # No skip connection is held here, so strips can be twice as large.
         y = _convolve(block, y, Partial(_unchanged), 1, 2 * values)
     return y
 
@@ -93,7 +93,7 @@ def _bottleneck(blocks: list[FoldedBlock], y: jax.Array, values: int) -> jax.Arr
 def _fold_all(
     unet: UNet, variables: Mapping[str, Any], values: int
 ) -> tuple[list[_Level], Callable]:
-    """The levels from the top, and the bottleneck."""
+    """Returns the levels from the top down, and the function that runs the bottleneck."""
     layers = Layers(unet.batch_norm, unet.activation, unet.padding, unet.dtype)
 
     def part(name: str) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _fold_all(
     for _ in unet.features:
         levels.append(_Level(*(fold(part(name), layers) for name in _SAVED_NAMES)))
         variables = part("child")
-    if unet.context:  # Its mean needs each block's whole input.
+    if unet.context:  # The context is a mean over the whole image, so it cannot run in strips.
         module = Repeater(unet.bottleneck, layers, unet.kernel, context=True)
         return levels, Partial(jit_network(functools.partial(module.apply, train=False)), variables)
     blocks = [fold(part(f"block_{i}"), layers) for i in range(unet.bottleneck)]
@@ -119,7 +119,7 @@ def _decode(
 
 
 def _rows_of_cells(first: jax.Array, count: int, height: int) -> tuple[jax.Array, jax.Array]:
-    """The numbers of the rows in `count` rows of cells, and whether each is in the image."""
+    """Returns the row numbers in `count` rows of cells, and whether each is in the image."""
     cell = cell_size(height)
     rows = (first * cell + jnp.arange(count * cell)).reshape(count, cell)
     return jnp.minimum(rows, height - 1), rows < height

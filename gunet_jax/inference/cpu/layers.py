@@ -16,7 +16,7 @@ from gunet_jax.models.blocks import ResidualBlock, WideBlocks
 # Matrix routines waste most of their time on as few channels as an image has.
 FEW_CHANNELS = 3
 _LARGE_KERNEL = (9, 9)
-# An image of fewer pixels is a single tile, and XLA's own convolution shares it among cores better.
+# A smaller image is a single tile, which XLA's own convolution shares among the cores better.
 _FEWEST_PIXELS_FOR_STRIPS = 128 * 128
 
 
@@ -44,7 +44,7 @@ def _convolve_to_few(x: jax.Array, kernel: jax.Array, *args: Any, **kwargs: Any)
 
 
 def _is_large_to_few(conv: nn.Conv) -> bool:
-    """Whether `_convolve_to_few` computes this convolution, and is worth its while."""
+    """Tells whether `_convolve_to_few` computes this convolution, and is worth its while."""
     steps = conv.strides, conv.input_dilation, conv.kernel_dilation, conv.feature_group_count
     is_plain = conv.padding == "SAME" and steps == (1, 1, 1, 1)
     return is_plain and conv.kernel_size == _LARGE_KERNEL and conv.features <= FEW_CHANNELS

@@ -13,14 +13,14 @@ from gunet_jax.inference.compiling import is_traced, jit_network
 from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.inference.threads import THREADS, run_in_threads
 
-# Values that one call returns. Its strips reuse one scratch space, which stays in one core's
-# cache; but past this size, malloc would map the result afresh, and each page would fault.
+# One call returns at most this many values. Its strips reuse one scratch space, which stays in
+# one core's cache. For a larger result malloc would map fresh memory, and each page would fault.
 _CALL_VALUES = 1 << 21
 _ALIGNMENT = 64
 
 
 def even_split(length: int, most: int) -> int:
-    """The size, up to `most`, of equal parts: an even number, so that two cores end together."""
+    """Returns a size up to `most` that gives an even number of parts, to keep two cores busy."""
     parts = -(-length // max(most, 1))
     return -(-length // (parts + parts % 2 if parts > 1 else 1))
 

@@ -1,21 +1,22 @@
-"""The shipped model's residual blocks at inference on a CPU: Winograd's tiles, strip by strip."""
+"""`WideBlocks` at inference on a CPU, by Winograd's convolution on one strip at a time."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.inference.cpu.winograd import TILE, convolve_by_tiles, spread_kernel
+from gunet_jax.models.blocks import wide_branch
 
-# More would leave the cache; fewer would spend too much on the rows around each strip.
+# A larger strip would leave the cache, and a smaller one would spend too much on its margin.
 _STRIP_PIXELS = 4500
 
 
 def apply_in_strips(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.Array:
+    """Applies `count` blocks with these parameters to one (H, W, C) image."""
     height, width, _ = x.shape
     wide = width + -width % TILE
     strips = -(-height * wide // _STRIP_PIXELS)
@@ -37,15 +38,17 @@ def apply_in_strips(params: Mapping[str, Any], count: int, x: jax.Array) -> jax.
         def update_strip(i: jax.Array, x: jax.Array) -> jax.Array:
             top = i * rows
             part = materialize(lax.dynamic_slice_in_dim(x, start + top, rows + TILE + 2))
-            hidden = nn.silu(convolve_by_tiles(part, kernels[0])[: rows + 2, : wide + 2])
-            change = convolve_by_tiles(zero_outside(hidden, top - 1, -1), kernels[1])
-            part = zero_outside(part[2 : rows + 2, 2 : wide + 2] + 0.5 * change, top, 0)
+            change = wide_branch(
+                part,
+                lambda x: convolve_by_tiles(x, kernels[0])[: rows + 2, : wide + 2],
+                lambda x: convolve_by_tiles(zero_outside(x, top - 1, -1), kernels[1]),
+            )
+            part = zero_outside(part[2 : rows + 2, 2 : wide + 2] + change, top, 0)
             return lax.dynamic_update_slice(x, materialize(part), (start + top, 2, 0))
 
         x = lax.fori_loop(0, strips, update_strip, x)
-        return lax.dynamic_update_slice_in_dim(
-            x, jnp.zeros_like(x[:2]), start + strips * rows, 0
-        ), None
+        below = start + strips * rows  # The next block needs zeros below this one's result.
+        return lax.dynamic_update_slice_in_dim(x, jnp.zeros_like(x[:2]), below, 0), None
 
     kernels = [
         spread_kernel(jnp.stack([params[f"{name}_{i}"]["kernel"] for i in range(count)]))

@@ -11,7 +11,7 @@ from gunet_jax.inference.cpu.barrier import materialize
 
 TILE = 4
 _SPAN = TILE + 2
-# With infinity, the points at which polynomials are evaluated. These keep the error near 1e-6.
+# Polynomials are evaluated at these points and at infinity, which keeps the error near 1e-6.
 _POINTS = (0, 1, -1, 2, -0.5)
 
 
@@ -20,7 +20,7 @@ def _evaluation(terms: int) -> np.ndarray:
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
-    """`matrix @ parts` along a new axis, as sums: too short for a matrix product to pay."""
+    """Computes `matrix @ parts` along a new axis, by sums, which are faster for so few terms."""
     shape = [-1 if i == axis else 1 for i in range(parts[0].ndim + 1)]
     terms = (
         column.reshape(shape).astype(part.dtype) * jnp.expand_dims(part, axis)
@@ -30,7 +30,7 @@ def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array
 
 
 def spread_kernel(kernel: jax.Array) -> jax.Array:
-    """(..., 3, 3, C, F) in the form that `convolve_by_tiles` takes."""
+    """Transforms a (..., 3, 3, C, F) kernel into the form that `convolve_by_tiles` takes."""
     both = np.kron(_evaluation(3), _evaluation(3)).astype(kernel.dtype)
     *batch, _, _, inputs, features = kernel.shape
     return (both @ kernel.reshape(*batch, 9, -1)).reshape(*batch, -1, inputs, features)

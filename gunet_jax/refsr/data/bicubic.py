@@ -6,11 +6,13 @@ import numpy as np
 import scipy.sparse
 from PIL import Image
 
+from gunet_jax.ops.resize import cubic
+
 SCALE = 4
 
 
 def resize(photo: np.ndarray, height: int, width: int) -> np.ndarray:
-    """(H, W, 3) uint8, or one (H, W) float32 plane."""
+    """Resizes an (H, W, 3) uint8 photo, or one (H, W) float32 plane."""
     return np.asarray(Image.fromarray(photo).resize((width, height), Image.Resampling.BICUBIC))
 
 
@@ -27,16 +29,9 @@ def trim(photo: np.ndarray) -> np.ndarray:
     return photo[: photo.shape[0] // SCALE * SCALE, : photo.shape[1] // SCALE * SCALE]
 
 
-def cubic(distance: np.ndarray) -> np.ndarray:
-    """The filter itself: Keys's kernel with a = -0.5."""
-    x = np.abs(distance)
-    near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
-    return np.select([x < 1, x < 2], [near, far]).astype(np.float32)
-
-
 @functools.lru_cache(maxsize=8)
 def downscale_matrix(size: int, *, slope: bool = False) -> scipy.sparse.csr_array:
-    """`downscale` along one axis, unrounded; with `slope`, of the derivative per small pixel."""
+    """Returns `downscale` along one axis as a matrix, or with `slope` its spatial derivative."""
     offsets = np.arange(-6, 10)
     sources = SCALE * np.arange(size // SCALE)[:, None] + offsets
     weights = cubic((offsets - 1.5) / SCALE) * ((sources >= 0) & (sources < size))

@@ -25,7 +25,7 @@ def stack(squares: Iterable[Square]) -> Square:
 
 
 def random_crop(key: jax.Array, pool: Any, crop: int, *, augment: bool) -> Example:
-    """One of the stacked squares, its images cropped alike. `crop` is in large pixels."""
+    """Picks one of the stacked squares and crops its images alike. `crop` is in large pixels."""
     square_key, corner_key, turn_key = jax.random.split(key, 3)
     count, side = pool.small.shape[:2]
     square = jax.random.randint(square_key, (), 0, count)

@@ -7,7 +7,7 @@ _SIDE, _OVERSAMPLING = 256, 3
 
 
 def draw_flower(kind: int, specimen: int) -> np.ndarray:
-    """(256, 256, 3) uint8. Flowers of a kind share their colours and their petals' shape."""
+    """Draws a (256, 256, 3) uint8 photo. Flowers of a kind share their colours and shape."""
     shared, own = np.random.default_rng(kind), np.random.default_rng([kind, specimen, 1])
     side = _SIDE * _OVERSAMPLING
     canvas = Image.new("RGB", (side, side), (20, 35, 15))

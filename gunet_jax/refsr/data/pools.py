@@ -2,10 +2,10 @@
 
 import concurrent.futures
 import functools
+import os
 
 import jax
 import numpy as np
-import psutil
 from ml_collections import ConfigDict
 
 from gunet_jax.media.photo import through_jpeg
@@ -30,7 +30,7 @@ def _rescaled(photo: np.ndarray, factor: float, shortest: int) -> np.ndarray:
 def _aligned(
     rng: np.random.Generator, whole: Square, source: np.ndarray, other: np.ndarray | None
 ) -> Aligned:
-    """Another photo of the subject if it matches, or else a made one; now and then, nonsense."""
+    """Aligns `other` if it matches, or else a made-up view. A few are wrong on purpose."""
     found = None
     if rng.random() > _UNRELATED_SHARE:
         found = None if other is None else align(whole.small, [other], keep_blurred=True)
@@ -39,7 +39,7 @@ def _aligned(
 
 
 def _cut(rng: np.random.Generator, whole: Square, side: int) -> list[Square]:
-    """Favours detail, since a blank wall teaches nothing, and what the reference reaches."""
+    """Cuts squares, mostly where there is detail to learn and where the reference reaches."""
     height, width = whole.small.shape[:2]
     count = _SQUARES_PER_PHOTO * _CANDIDATES_PER_SQUARE
     corners = rng.integers((height - side + 1, width - side + 1), size=(count, 2))
@@ -57,7 +57,7 @@ def _cut(rng: np.random.Generator, whole: Square, side: int) -> list[Square]:
 
 
 def draw_squares(dataset: Dataset, config: ConfigDict, index: int, *, references: bool) -> Square:
-    """The pool with this index, from `config.pool_photos` photos."""
+    """Makes the pool with this index, from `config.pool_photos` photos."""
     side = config.crop // SCALE * 3 // 2
 
     def squares_of_a_photo(number: int) -> list[Square]:
@@ -69,7 +69,7 @@ def draw_squares(dataset: Dataset, config: ConfigDict, index: int, *, references
         photo, *others = (
             subject[i].read() for i in rng.permutation(len(subject))[: 1 + references]
         )
-        # Shrinking hides the source's own compression, and varies the scale of its detail.
+        # Resizing hides the source's own compression, and varies the scale of its detail.
         factor = min(rng.uniform(0.55, 1.2), 1)
         truth = _rescaled(photo, factor, SCALE * side)
         whole = Square(truth, downscale(truth))
@@ -83,6 +83,6 @@ def draw_squares(dataset: Dataset, config: ConfigDict, index: int, *, references
             whole = whole._replace(extras=_aligned(rng, whole, source, other))
         return _cut(rng, whole, side)
 
-    with concurrent.futures.ThreadPoolExecutor(psutil.cpu_count()) as workers:
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as workers:
         photos = workers.map(squares_of_a_photo, range(config.pool_photos))
         return stack(square for squares in photos for square in squares)

@@ -7,13 +7,13 @@ from gunet_jax.media.photo import through_jpeg
 
 
 def _smooth_noise(rng: np.random.Generator, cells: int, size: tuple[int, int]) -> np.ndarray:
-    """(H, W, 2); `size` is (W, H)."""
+    """Returns two smooth random fields as (H, W, 2). `size` is (W, H)."""
     coarse = rng.standard_normal((cells, cells, 2), np.float32)
     return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
 
 
 def _moved(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
-    """Turned, zoomed and tilted, with layers at different depths sliding past each other."""
+    """Turns, zooms and tilts a photo, and slides layers of it past each other as parallax does."""
     size = photo.shape[1], photo.shape[0]
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * size
     turn = cv2.getRotationMatrix2D(corners.mean(0), rng.normal(0, 10), np.exp(rng.normal(0, 0.2)))
@@ -32,7 +32,7 @@ def with_noise(rng: np.random.Generator, photo: np.ndarray, sigma: float) -> np.
 
 
 def second_view(rng: np.random.Generator, photo: np.ndarray) -> np.ndarray:
-    """Also differs in exposure, colour, focus, noise and compression. Both are uint8."""
+    """Moves a uint8 photo, and changes its exposure, colour, focus, noise and compression."""
     view = _moved(rng, photo) / np.float32(255)
     if rng.random() < 0.3:
         view = cv2.GaussianBlur(view, (0, 0), np.exp(rng.uniform(-1, 1)))

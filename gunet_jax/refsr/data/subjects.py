@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ class Case(NamedTuple):
 
 
 def _labels(folder: Path, paths: Sequence[Path]) -> list[object]:
-    """A photo's subject is its folder, except in Oxford's two archives, which have only one."""
+    """Labels each photo by its folder. Oxford's archives have only one, and list the classes."""
     numbers = [re.fullmatch(r"image_(\d+)", path.stem) for path in paths]
     if len({path.parent for path in paths}) == 1 and all(numbers):
         indices, home = [int(found[1]) - 1 for found in numbers if found], paths[0].parent
@@ -52,12 +53,17 @@ def _labels(folder: Path, paths: Sequence[Path]) -> list[object]:
 
 
 def subjects_in(folder: Path) -> list[Subject]:
-    """A photo that lies in `folder` itself is a subject of one."""
+    """Groups a folder's photos. One that lies in `folder` itself is a subject by itself."""
     paths, subjects = find_files(folder, PHOTO_SUFFIXES), collections.defaultdict(list)
     for path, label in zip(paths, _labels(folder, paths), strict=True):
         name = path.relative_to(folder).as_posix()
         subjects[label].append(NamedPhoto(name, functools.partial(read_8_bits, path)))
     return list(subjects.values())
+
+
+def _drawn_subject(kind: int) -> Subject:
+    flowers = (functools.partial(draw_flower, kind, i) for i in range(_DRAWN_PER_CLASS))
+    return [NamedPhoto(f"drawn {kind}-{i}", draw) for i, draw in enumerate(flowers)]
 
 
 def cases_of(subjects: Sequence[Subject]) -> list[Case]:
@@ -79,13 +85,7 @@ class Dataset:
             files += find_files(Path(config.train_dir), PHOTO_SUFFIXES)
         else:
             logging.info("No data.train_dir: using DRAWN flowers, not real photos.")
-            subjects = [
-                [
-                    NamedPhoto(f"drawn {kind}-{i}", functools.partial(draw_flower, kind, i))
-                    for i in range(_DRAWN_PER_CLASS)
-                ]
-                for kind in range(config.drawn_classes)
-            ]
+            subjects = list(map(_drawn_subject, range(config.drawn_classes)))
         if len(subjects) < 2:
             raise InputError(
                 f"{config.train_dir}: needs a folder for each of at least two subjects, one being"
@@ -99,8 +99,6 @@ class Dataset:
             raise InputError(f"data.crop must be a multiple of {SCALE}, got {config.crop}")
         self.singles: list[NamedPhoto] = []
         if config.photo_dir:
-            self.singles = [
-                photo for subject in subjects_in(Path(config.photo_dir)) for photo in subject
-            ]
+            self.singles = list(itertools.chain(*subjects_in(Path(config.photo_dir))))
             files += find_files(Path(config.photo_dir), PHOTO_SUFFIXES)
         self.fingerprint = fingerprint(files)

@@ -11,7 +11,7 @@ import numpy as np
 from gunet_jax.refsr.data.bicubic import SCALE, downscale_matrix
 
 _REFINEMENTS = 2
-# Of fine detail: the variance of noise, and the variance below which there is no texture.
+# These are variances of fine detail: that of noise, and that below which there is no texture.
 _NOISE, _FLAT = 1e-5, 1e-5
 
 
@@ -52,7 +52,7 @@ def coverage(reference: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _gain(ours: np.ndarray, theirs: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    """What brings the reference's local contrast to the small image's."""
+    """Returns the factor that brings the reference's local contrast to the small image's."""
     energies = (cv2.blur(x * x * covered, (19, 19)) + _FLAT for x in (ours, theirs))
     return np.sqrt(np.divide(*energies))
 
@@ -102,7 +102,7 @@ def _correction(small: np.ndarray, warped: np.ndarray, covered: np.ndarray) -> n
     xx, xy, yy, xe, ye = (
         blur(weight * product, 2) for product in (dx * dx, dx * dy, dy * dy, dx * error, dy * error)
     )
-    xx, yy = xx + 0.1, yy + 0.1  # Keeps the flow as it is along an edge.
+    xx, yy = xx + 0.1, yy + 0.1  # This ridge keeps the flow as it is along an edge.
     step = np.dstack([yy * xe - xy * ye, xx * ye - xy * xe]) / (xx * yy - xy * xy)[..., None]
     return 1.4 * step.clip(-0.7, 0.7)  # The window and the ridge make each step fall short.
 

@@ -16,23 +16,23 @@ _SMALL_BUDGET, _REFERENCE_BUDGET = 200_000, 1_000_000
 _RATIO = 0.85
 _FEWEST_INLIERS = 6
 _MOST_PLANES = 3
-# Reference pixels to a large pixel. Below this it holds nothing that the small image lacks.
+# A reference with a lower `Plane.zoom` than this holds nothing that the small image lacks.
 LEAST_ZOOM = 0.35
 
 
 class Keypoints(NamedTuple):
     positions: np.ndarray
     descriptors: np.ndarray
-    """Of unit length."""
+    """Each has unit length."""
     spacing: float
-    """The image's pixels to one of those searched."""
+    """How many of the image's pixels lie along the side of one pixel that was searched."""
 
 
 class Plane(NamedTuple):
     homography: np.ndarray
-    """From the small image to the reference."""
+    """Maps positions in the small image to positions in the reference."""
     zoom: float
-    """Reference pixels along the side of one large pixel."""
+    """How many of the reference's pixels lie along the side of one pixel of the result."""
 
 
 def _find(grey: np.ndarray, spacing: float) -> Keypoints:
@@ -41,31 +41,31 @@ def _find(grey: np.ndarray, spacing: float) -> Keypoints:
     searched = cv2.resize(
         grey, size, interpolation=cv2.INTER_CUBIC if spacing < 1 else cv2.INTER_AREA
     )
-    # Stretched, or a dark exposure would fall under the threshold.
+    # The contrast is stretched, or a dark exposure would fall under SIFT's threshold.
     searched = cv2.normalize(searched, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     sift = cv2.SIFT_create(_MOST_KEYPOINTS, contrastThreshold=0.01, enable_precise_upscale=True)
     points, descriptors = sift.detectAndCompute(searched, None)
     if not points:
         return Keypoints(np.zeros((0, 2)), np.zeros((0, 128), np.float32), spacing)
     positions = (cv2.KeyPoint_convert(points) + 0.5) * np.divide([[width, height]], [size]) - 0.5
-    # RootSIFT (Arandjelovic and Zisserman 2012).
+    # The square root makes these RootSIFT descriptors (Arandjelovic and Zisserman 2012).
     return Keypoints(positions, np.sqrt(descriptors / descriptors.sum(1, keepdims=True)), spacing)
 
 
 def small_keypoints(grey: np.ndarray) -> Keypoints:
-    """A small image is searched enlarged, for its finest features count too."""
+    """Searches a small image enlarged, because its finest features count too."""
     return _find(grey, max(0.5, np.sqrt(grey.size / _SMALL_BUDGET)))
 
 
 def reference_keypoints(grey: np.ndarray, small: Keypoints) -> Keypoints:
-    """Searched as coarsely as the small image if it is four times as large, and finely if less."""
+    """Searches a reference at about the small image's scale, or more finely if it is small."""
     coarsest = max(np.sqrt(grey.size / _SMALL_BUDGET), 1)
     spacing = min(SCALE * small.spacing, max(coarsest, min(2, np.sqrt(grey.size) / 128)))
     return _find(grey, max(spacing, np.sqrt(grey.size / _REFERENCE_BUDGET)))
 
 
 def _matches(small: Keypoints, reference: Keypoints) -> np.ndarray:
-    """(N, 2, 2) positions that choose each other, and clearly."""
+    """Returns (N, 2, 2) pairs of positions that are mutually nearest and pass Lowe's ratio test."""
     if min(len(small.positions), len(reference.positions)) < _FEWEST_INLIERS:
         return np.zeros((0, 2, 2))
     cosines = small.descriptors @ reference.descriptors.T
@@ -79,7 +79,7 @@ def _matches(small: Keypoints, reference: Keypoints) -> np.ndarray:
 
 
 def find_planes(small: Keypoints, reference: Keypoints) -> list[Plane]:
-    """The homography that most matches agree on, then that of the rest, and so on."""
+    """Finds the homography that most matches agree on, then that of the rest, and so on."""
     matches, planes = _matches(small, reference), []
     for _ in range(_MOST_PLANES):
         if len(matches) < _FEWEST_INLIERS:
@@ -91,7 +91,7 @@ def find_planes(small: Keypoints, reference: Keypoints) -> list[Plane]:
             break
         inliers = inliers.ravel() > 0
         depth = homography[2] @ [*matches[inliers, 0].mean(0), 1]
-        area = np.linalg.det(homography) / depth**3  # Negative for a mirror image.
+        area = np.linalg.det(homography) / depth**3  # It is negative for a mirror image.
         if area > (SCALE * LEAST_ZOOM) ** 2:
             planes.append(Plane(homography / depth, float(np.sqrt(area)) / SCALE))
         matches = matches[~inliers]

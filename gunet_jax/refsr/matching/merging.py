@@ -21,19 +21,19 @@ from gunet_jax.refsr.matching.keypoints import (
 _MOST_ZOOM = 1.4
 _SHORTEST_SIDE = 16
 _LEAST_LIKENESS, _LEAST_LIKENESS_OF_A_GUESS = 0.15, 0.7
-# Of `_surplus`, which is above 1 for a sharp photo. Below this, a second view seldom helps.
+# A sharp photo's `_surplus` is above 1. A reference with less than this seldom helps.
 _LEAST_SURPLUS = 0.55
 LONGEST_SIDE = 32_000
-"""Of a large image or a reference, in `cv2.remap`."""
+"""`cv2.remap` takes no result or reference with a longer side."""
 
 
 class Aligned(NamedTuple):
     warped: np.ndarray
-    """(4h, 4w, 3) uint8."""
+    """The merged references, as (4h, 4w, 3) uint8."""
     downscaled: np.ndarray
-    """(h, w, 3) float: `warped`, degraded like the small image."""
+    """`warped`, downscaled as the small image was, as (h, w, 3) floats."""
     covered: np.ndarray
-    """(h, w, 1) float: 1 where any reference reaches."""
+    """An (h, w, 1) float mask, which is 1 where any reference reaches."""
 
 
 def _grey(photo: np.ndarray) -> np.ndarray:
@@ -48,13 +48,13 @@ def _stretch(width: float, height: float) -> np.ndarray:
 def _warps(
     small: np.ndarray, keypoints: Keypoints, reference: np.ndarray, keep_blurred: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The reference along each plane that it shares, with that warp's weight at each pixel."""
+    """Yields the reference warped along each shared plane, with its weight at each pixel."""
     height, width = reference.shape[:2]
     planes = find_planes(keypoints, reference_keypoints(_grey(reference), keypoints))
     least_likeness = _LEAST_LIKENESS if planes else _LEAST_LIKENESS_OF_A_GUESS
     zoom = np.sqrt(height * width / small.size) / SCALE
     if not planes and zoom > LEAST_ZOOM:
-        # Too few keypoints, as in a tiny image; the two may still be framed alike.
+        # A tiny image has too few keypoints, but the two photos may still be framed alike.
         planes = [Plane(_stretch(width / small.shape[1], height / small.shape[0]), zoom)]
     for homography, zoom in planes:
         factor = min(1, _MOST_ZOOM / zoom, LONGEST_SIDE / max(height, width))
@@ -62,10 +62,8 @@ def _warps(
         source = cv2.resize(reference, size, interpolation=cv2.INTER_AREA)
         homography = _stretch(size[0] / width, size[1] / height) @ homography
         places = flow.follow(small, _grey(source) / np.float32(255), homography)
-        warped, covered = (
-            flow.warp(source, places, cv2.INTER_CUBIC),
-            flow.coverage(source, places),
-        )
+        warped = flow.warp(source, places, cv2.INTER_CUBIC)
+        covered = flow.coverage(source, places)
         grey = _grey(warped) / np.float32(255)
         downscaled = flow.downscale_plane(grey)
         alike = flow.likeness(small, downscaled, covered) > least_likeness
@@ -75,21 +73,19 @@ def _warps(
 
 
 def _mean_square(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Under each pixel of a grid of this shape."""
+    """Returns the image's mean square under each pixel of a coarser grid of this shape."""
     return cv2.resize(image**2, shape[::-1], interpolation=cv2.INTER_AREA)
 
 
 def _surplus(large: np.ndarray, downscaled: np.ndarray, covered: np.ndarray) -> float:
-    """The detail that shrinking loses, over the finest that it keeps."""
-    lost, kept = (
-        _mean_square(large - enlarge(downscaled), downscaled.shape),
-        flow.fine(downscaled) ** 2,
-    )
+    """Returns the ratio of the detail that downscaling loses to the finest detail that it keeps."""
+    lost = _mean_square(large - enlarge(downscaled), downscaled.shape)
+    kept = flow.fine(downscaled) ** 2
     return float(np.sqrt((covered * lost).sum() / ((covered * kept).sum() + 1e-12)))
 
 
 def _sharpness(large: np.ndarray, downscaled: np.ndarray) -> np.ndarray:
-    """Fine slopes over coarse ones. A blurred reference matches as well, but has less to give."""
+    """Compares fine edges with coarse ones, since a blurred reference matches but adds little."""
 
     def energy(image: np.ndarray) -> np.ndarray:
         return cv2.blur(_mean_square(cv2.Laplacian(image, -1), downscaled.shape), (15, 15))
@@ -105,7 +101,7 @@ def with_downscaled(warped: np.ndarray, covered: np.ndarray) -> Aligned:
 def align(
     small: np.ndarray, references: Sequence[np.ndarray], *, keep_blurred: bool = False
 ) -> Aligned | None:
-    """At each pixel, the warps that match best; None if no reference matches anywhere.
+    """Blends the warps that match best at each pixel. Returns None if no reference matches.
 
     Args:
         small: (h, w, 3) uint8.

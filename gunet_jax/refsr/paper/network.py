@@ -25,7 +25,7 @@ class PaperSR(nn.Module):
     """The baseline, which has 806,912 parameters, and the networks that add a reference to it."""
 
     reference: str = "none"
-    """Or "scrambled", "grey" (scrambled, without colour) or "dense"."""
+    """The others are "scrambled", "grey" (scrambled, without colour) and "dense"."""
     matcher: str = "l2"
     features: int = 64
     blocks: int = 6
@@ -80,7 +80,7 @@ class PaperSR(nn.Module):
             x = _activation(conv(self.features, (9, 9), name="reference_head")(x))
             for i in range(self.reference_blocks):
                 x = block(x, f"reference_block_{i}")
-            # One convolution of both branches side by side is the sum of one of each.
+            # The paper convolves both branches concatenated, which equals this sum of two.
             image += output(x, "reference_output")
         used = jnp.full((*small.shape[:-1], 1), float(matched is not None))
         return Prediction(space_to_depth(image, SCALE), used)
@@ -89,7 +89,7 @@ class PaperSR(nn.Module):
 def match(
     network: PaperSR, small: np.ndarray, references: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, ...]:
-    """The network's input from the references, or from the enlarged image if there are none.
+    """Makes the network's input from the references, or from the enlarged image without any.
 
     The paper knows only 160x160 images. In a larger one, each such block is matched against the
     same block of the references, stretched to fit, which keeps the cost linear.

@@ -19,7 +19,7 @@ _ORIENTATIONS = 9
 
 
 def _patches(features: np.ndarray, side: int, step: int) -> np.ndarray:
-    """(rows, columns, side, side, C), every `step` cells."""
+    """Returns the (rows, columns, side, side, C) patches that start every `step` cells."""
     windows = sliding_window_view(features, (side, side), axis=(0, 1))
     return np.moveaxis(windows[::step, ::step], 2, -1)
 
@@ -38,12 +38,12 @@ def hog(photo: np.ndarray) -> np.ndarray:
 
 def hypercolumns(photo: np.ndarray) -> np.ndarray:
     """Three stages of VGG16 at each pixel, averaged in cells of 5x5."""
-    # VGG heeds sharpness above all: unblurred, the reference's smoothest patches win most tiles.
+    # The photo is blurred first, or VGG would match most tiles to the reference's smoothest patch.
     stages = vgg_stages(read_vgg16(), enlarge(downscale(photo))[None])
     return np.dstack([cell_means(resize_bilinear(x[0], photo.shape[:2]), 5) for x in stages])
 
 
-# For each: the features, the pixels from one to the next, a patch's side in them, the distance.
+# A matcher has a descriptor, its spacing in pixels, a patch's side in descriptors, and a distance.
 MATCHERS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], int, int, str]] = {
     "l1": (np.asarray, 1, PATCH, "cityblock"),
     "l2": (np.asarray, 1, PATCH, "sqeuclidean"),

@@ -38,7 +38,7 @@ def read_flower(named: NamedPhoto) -> np.ndarray:
 
 
 def texture_distance(ours: jax.Array, theirs: jax.Array, patch: int) -> jax.Array:
-    """Between the Gram matrices of (N, H, W, C) features, patch by patch (Sajjadi et al. 2017)."""
+    """Compares the Gram matrices of (N, H, W, C) features patch by patch (Sajjadi et al. 2017)."""
 
     def grams(features: jax.Array) -> jax.Array:
         patches = space_to_depth(features, patch).reshape(-1, patch**2, features.shape[-1])
@@ -96,7 +96,7 @@ class PaperTask:
         if self._texture_weight:
             stages = (vgg_stages(read_vgg16(), x) for x in (image, batch["inputs"][1]))
             for i, (ours, theirs) in enumerate(zip(*stages, strict=True)):
-                # Scaled so that each stage counts alike.
+                # The features are scaled so that each stage counts alike.
                 unit = jnp.sqrt(jnp.mean(theirs**2)) + 1e-6
                 distance = texture_distance(ours / unit, theirs / unit, _TEXTURE_PATCH >> i)
                 loss += self._texture_weight * distance

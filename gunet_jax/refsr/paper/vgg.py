@@ -22,7 +22,7 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @functools.cache
 def read_vgg16() -> Kernels:
-    """From the safetensors file that GUNET_VGG16 names, or else from Hugging Face (553 MB)."""
+    """Reads the safetensors file that GUNET_VGG16 names, or else Hugging Face's (553 MB)."""
     if not (path := os.environ.get("GUNET_VGG16")):
         try:
             from huggingface_hub import hf_hub_download
@@ -42,7 +42,7 @@ def read_vgg16() -> Kernels:
 
 @jax.jit
 def vgg_stages(kernels: Kernels, photos: jax.Array) -> list[jax.Array]:
-    """The activations of conv1_2, conv2_2 and conv3_3 for (N, H, W, 3) photos, sides 4k."""
+    """Returns conv1_2, conv2_2 and conv3_3 of (N, H, W, 3) photos. 4 must divide H and W."""
     x = photos if jnp.issubdtype(photos.dtype, jnp.floating) else to_unit_range(photos)
     x = (x - np.reshape(_MEAN, (1, 1, 1, 3))) / np.reshape(_DEVIATION, (1, 1, 1, 3))
     stages: list[jax.Array] = []
