@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gunet_jax.itmo.outputs import write_expanded
     from gunet_jax.models.fusion import GuidedUpsample
     from gunet_jax.models.unet import UNet
     from gunet_jax.ops.box import box_filter
@@ -19,6 +20,7 @@ __all__ = [
     "guided_upsample",
     "load",
     "spectrum",
+    "write_expanded",
 ]
 
 _HOMES = {
@@ -29,6 +31,7 @@ _HOMES = {
     "guided_upsample": "ops.guided",
     "load": "zoo.loading",
     "spectrum": "ops.fourier",
+    "write_expanded": "itmo.outputs",
 }
 
 

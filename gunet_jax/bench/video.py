@@ -23,7 +23,7 @@ def video(config: ConfigDict) -> Iterator[Record]:
     """Times a slow pan, per frame."""
     model, photo = load("itmo"), photo_of_size(config.benchmark.peer_size)
     height, width, _ = photo.shape
-    expand = functools.partial(SequenceExpander(model).pq_codes, headroom=_PEAK_NITS / 203)
+    expand = SequenceExpander(model, peak_nits=_PEAK_NITS).pq_codes
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "in.mp4"), Path(folder, "out.mp4")
         with av.open(source, "w") as pan:

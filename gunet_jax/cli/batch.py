@@ -1,120 +1,147 @@
-"""Work on many files: where each result goes, and carrying on past the bad ones."""
+"""Runs many jobs so that no file's failure, of whatever kind, stops the others.
 
-import concurrent.futures
+A decoder can crash, and the system can kill a process that takes too much memory. So several
+jobs run in a process of their own, which is started again if it dies.
+"""
+
+import argparse
+import contextlib
+import json
 import os
+import signal
+import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from tqdm import tqdm
-
+from gunet_jax.cli.jobs import Job, Plan, report
+from gunet_jax.cli.worker import EVENT_MARK, NO_JOB, Event, run_jobs
 from gunet_jax.errors import InputError
-from gunet_jax.media.files import blaming, find_files
-from gunet_jax.media.formats import PHOTO_SUFFIXES
+from gunet_jax.media.files import remove_partial_files
 
 # One file is read or written while another is computed; more would only take memory.
 _FILES_AT_ONCE = 3
 
 
-class Job(NamedTuple):
-    source: Path
-    target: Path
-    picture: Path | None = None
-    """A second result, that shows something about the first."""
+@contextlib.contextmanager
+def leaving_no_partial_files(folders: Collection[Path]) -> Iterator[list[subprocess.Popen]]:
+    """Ends the program at once on Ctrl-C or SIGTERM, with the processes in the list it yields.
 
-
-def list_inputs(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
-    """A folder stands for the files directly in it. A file that is named twice counts once."""
-    groups = [find_files(p, suffixes, recursive=False) if p.is_dir() else [p] for p in paths]
-    return list({os.path.abspath(path): path for group in groups for path in group}.values())
-
-
-def output_file(inputs: Sequence[Path], output: str, suffixes: Collection[str]) -> Path | None:
-    """The file that `-o` names, or None if it names a folder."""
-    path = Path(output)
-    if output.endswith(("/", os.sep)) or path.is_dir() or not path.suffix:
-        return None
-    if len(inputs) > 1 or inputs[0].is_dir():
-        if path.suffix.lower() in suffixes:
-            raise InputError(f"-o {output} is a file's name, but several inputs need a folder")
-        return None
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"-o {output} must end in one of {', '.join(suffixes)}, or in /")
-    return path
-
-
-class Destinations:
-    """Hands out output paths, refusing any that would destroy something."""
-
-    def __init__(self, inputs: Iterable[Path], *, overwrite: bool) -> None:
-        self._inputs = {self._identity(path) for path in inputs if path.exists()}
-        self._overwrite = overwrite
-        self._claimed: dict[str, Path] = {}
-
-    @staticmethod
-    def _identity(path: Path) -> tuple[int, int]:
-        """The same through links, and through another spelling where case does not matter."""
-        status = path.stat()
-        return status.st_dev, status.st_ino
-
-    def _claim(self, source: Path, target: Path) -> Path:
-        key = os.path.realpath(target).casefold()
-        if key in self._claimed:
-            raise InputError(f"{source}: {target} is already the result of {self._claimed[key]}")
-        with blaming(source):
-            if target.exists() and self._identity(target) in self._inputs:
-                raise InputError(f"{target} is an input, which is never overwritten")
-            if target.exists() and not self._overwrite:
-                raise InputError(f"{target} exists; pass --overwrite to replace it")
-        self._claimed[key] = source
-        return target
-
-    def job(self, source: Path, target: Path, picture: str | None = None, suffix: str = "") -> Job:
-        """An empty name for the picture stands for the target's with `suffix`."""
-        target = self._claim(source, target)
-        if picture is None:
-            return Job(source, target)
-        return Job(source, target, self._claim(source, Path(picture or target.with_suffix(suffix))))
-
-
-def check_picture_name(flag: str, name: str | None, sources: Sequence[Path]) -> None:
-    if name and (len(sources) > 1 or Path(name).suffix.lower() not in PHOTO_SUFFIXES):
-        raise InputError(f"a {flag} name must be a picture's, such as x.png, and takes one input")
-
-
-def report(error: InputError | str) -> None:
-    tqdm.write(f"gunet: {' '.join(str(error).splitlines())}", file=sys.stderr)
-
-
-def run_batch(
-    sources: Sequence[Path],
-    prepare: Callable[[Path], Job],
-    work: Callable[[Job, threading.Event], None],
-) -> int:
-    """Prepares every source in order, then works on them in threads. Returns the exit status.
-
-    Ctrl-C sets the event that `work` is given, which long work should heed.
+    Work that is under way is abandoned, since much of it is in libraries that cannot be stopped.
     """
-    cancelled = threading.Event()
-    jobs, failures = [], 0
-    for source in sources:
-        try:
-            jobs.append(prepare(source))
-        except InputError as error:
-            report(error)
-            failures += 1
-    workers = concurrent.futures.ThreadPoolExecutor(_FILES_AT_ONCE)
+    processes: list[subprocess.Popen] = []
+
+    def clean() -> None:
+        for folder in folders:
+            remove_partial_files(folder)
+
+    def stop(number: int, frame: object) -> None:
+        for process in processes:
+            process.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+        clean()
+        os._exit(128 + number)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    heard = [x for x in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(x) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in heard if in_main}
+    clean()
     try:
-        futures = [workers.submit(work, job, cancelled) for job in jobs]
-        for future in tqdm(futures, unit="file", delay=2, disable=len(jobs) < 2 or None):
-            try:
-                future.result()
-            except InputError as error:
-                report(error)
-                failures += 1
+        yield processes
     finally:
-        cancelled.set()
-        workers.shutdown(cancel_futures=True)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        clean()
+
+
+def _cause_of_death(status: int) -> str:
+    if status == -getattr(signal, "SIGKILL", 9):
+        return "the work on it was killed, most likely for lack of memory"
+    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return f"the work on it crashed ({how})"
+
+
+def _in_a_process(
+    args: argparse.Namespace,
+    jobs: Mapping[int, Job],
+    at_once: int,
+    processes: list[subprocess.Popen],
+) -> Iterator[Event]:
+    """Tells how each job ended. If the process dies, those under way fail and the rest are left."""
+    command = [sys.executable, "-P", "-m", "gunet_jax.cli.worker"]
+    inherited = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8:replace"}
+    under_way: set[int] = set()
+    pipe, began = subprocess.PIPE, False
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, encoding="utf-8", env=os.environ | inherited
+    ) as process:
+        processes.append(process)
+        assert process.stdin and process.stdout
+        orders = json.dumps([vars(args), list(jobs.items()), at_once], default=str)
+        print(orders, file=process.stdin, flush=True)
+        for line in process.stdout:
+            printed, _, message = line.partition(EVENT_MARK)
+            print(printed, end="")
+            if not message:
+                continue
+            event, began = Event(*json.loads(message)), True
+            if event.number == NO_JOB:
+                raise InputError(event.lines[0])
+            under_way ^= {event.number}
+            if event.state != "started":
+                yield event
+        cause = _cause_of_death(process.wait())
+    if not began:
+        raise InputError(f"the batch could not start: {cause}")
+    for number in sorted(under_way):
+        yield Event(number, "failed", [f"{jobs[number].source}: {cause}"])
+
+
+def _run_apart(
+    args: argparse.Namespace,
+    jobs: Mapping[int, Job],
+    processes: list[subprocess.Popen],
+    tell: Callable[[Event], None],
+) -> None:
+    """A job that fails among others may have suffered from them, so it is tried again alone."""
+    waiting = dict(jobs)
+    for at_once in (_FILES_AT_ONCE, 1):
+        again = {}
+        while waiting:
+            for event in _in_a_process(args, waiting, at_once, processes):
+                job = waiting.pop(event.number)
+                if event.state == "failed" and at_once > 1:
+                    again[event.number] = job
+                else:
+                    tell(event)
+        waiting = again
+
+
+def run_batch(args: argparse.Namespace, plan: Plan) -> int:
+    """Returns the exit status."""
+    jobs, failures = dict(enumerate(plan.jobs)), plan.refusals
+
+    def tell(event: Event) -> None:
+        nonlocal failures
+        failures += event.state in ("refused", "failed")
+        for line in event.lines:
+            report(line)
+
+    folders = {path.parent for job in plan.jobs for path in (job.target, job.picture) if path}
+    with leaving_no_partial_files(folders) as processes:
+        if len(jobs) == 1:
+            run_jobs(args, jobs, 1, tell)
+        elif jobs:
+            from tqdm import tqdm
+
+            with tqdm(total=len(jobs), unit="file", delay=2, disable=None) as bar:
+
+                def tell_and_count(event: Event) -> None:
+                    with tqdm.external_write_mode(file=sys.stderr):
+                        tell(event)
+                    bar.update()
+
+                _run_apart(args, jobs, processes, tell_and_count)
     return 1 if failures else 0

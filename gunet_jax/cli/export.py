@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from gunet_jax.cli.batch import Destinations
+from gunet_jax.cli.batch import leaving_no_partial_files
+from gunet_jax.cli.jobs import Destinations
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import parse_size, write_bytes
 from gunet_jax.zoo.loading import load_expander
@@ -14,7 +15,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"-o {args.output} must end in .onnx")
     size = parse_size(args.size) if args.size else None
     source = Path(args.model)
-    job = Destinations([source], overwrite=args.overwrite).job(source, args.output)
+    Destinations([source], overwrite=args.overwrite).claim(source, args.output)
     model = load_expander(args.model)
     if not model.num_params:
         raise InputError(f"{args.model}: is a formula, and only networks are exported")
@@ -22,5 +23,7 @@ def run(args: argparse.Namespace) -> int:
         from gunet_jax.zoo.export import to_onnx
     except ModuleNotFoundError:
         raise InputError("export needs `pip install 'gunet-jax[onnx]'`") from None
-    write_bytes(job.target, to_onnx(model, size))
+    graph = to_onnx(model, size)
+    with leaving_no_partial_files([args.output.parent]):
+        write_bytes(args.output, graph)
     return 0

@@ -1,20 +1,40 @@
 """Parses the flags without importing JAX, then hands over to the subcommand."""
 
 import argparse
-import gc
-import importlib
-import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
+from gunet_jax.cli.batch import run_batch
+from gunet_jax.cli.jobs import plan_expand, plan_spectrum, plan_upscale, report
+from gunet_jax.cli.pictures import is_marked_picture
+from gunet_jax.cli.worker import failure, import_command
 from gunet_jax.errors import InputError
 from gunet_jax.media.formats import OUTPUT_SUFFIXES
 
+_PLANS = {"expand": plan_expand, "upscale": plan_upscale, "spectrum": plan_spectrum}
+
+
+class _PictureName(argparse.Action):
+    """For a flag whose name is optional. Before the inputs, a photo that follows it is an input."""
+
+    def __call__(self, parser: Any, args: Any, name: Any, flag: Any = None) -> None:
+        path = Path(name)
+        if name and not args.inputs and path.exists() and not is_marked_picture(path):
+            args.earlier_inputs, name = [*args.earlier_inputs, path], ""
+        setattr(args, self.dest, name)
+
+
+def _add_picture(parser: argparse.ArgumentParser, name: str, shows: str) -> None:
+    text = f"also draw {shows}, by default in <stem>.{name}.png"
+    parser.add_argument(
+        f"--{name}", action=_PictureName, nargs="?", const="", metavar="PICTURE", help=text
+    )
+
 
 def _add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="files or folders")
+    parser.add_argument("inputs", nargs="*", type=Path, metavar="INPUT", help="files or folders")
+    parser.set_defaults(earlier_inputs=[])
     parser.add_argument(
         "-o",
         "--output",
@@ -46,19 +66,25 @@ def create_parser() -> argparse.ArgumentParser:
         " a workdir or a weights file",
     )
     expand.add_argument(
-        "--peak-nits",
+        "--strength",
         type=float,
-        default=1000,
-        metavar="N",
-        help="the brightest that a screen format gets; SDR white is 203 (default: 1000)",
+        default=1.0,
+        metavar="S",
+        help="how far the light rises, from 0 (the photo as it is) to 2 (default: 1)",
     )
     expand.add_argument(
-        "--preview",
-        nargs="?",
-        const="",
-        metavar="PICTURE",
-        help="also write exposures side by side, by default to <stem>.preview.png",
+        "--peak-nits",
+        type=float,
+        metavar="N",
+        help="the brightest that a screen format gets; SDR white is 203"
+        " (default: 1000, or the peak of a photo that is HDR already)",
     )
+    expand.add_argument(
+        "--ignore-hdr",
+        action="store_true",
+        help="expand the ordinary picture of a photo with a gain map, and drop its own HDR",
+    )
+    _add_picture(expand, "preview", "before, after and the rise")
 
     upscale = commands.add_parser("upscale", help="enlarge photos by 4, helped by sharp ones")
     _add_files(upscale)
@@ -76,13 +102,7 @@ def create_parser() -> argparse.ArgumentParser:
         metavar="NAME_OR_WORKDIR",
         help="refsr (the default), bicubic, a workdir or a weights file",
     )
-    upscale.add_argument(
-        "--usage",
-        nargs="?",
-        const="",
-        metavar="PICTURE",
-        help="also show where a reference was used, by default in <stem>.usage.png",
-    )
+    _add_picture(upscale, "usage", "where a reference was used")
 
     score = commands.add_parser("score", help="compare an HDR image with the truth")
     score.add_argument("prediction", type=Path)
@@ -108,25 +128,26 @@ def create_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _import_command(name: str) -> ModuleType:
-    """Imports make no garbage, and searching their objects for it would cost half a second."""
-    gc.disable()
-    try:
-        importlib.import_module("gunet_jax.inference.compiling").keep_compilations()
-        return importlib.import_module(f"gunet_jax.cli.{name}")
-    finally:
-        gc.freeze()
-        gc.enable()
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = create_parser()
+    args = parser.parse_args(argv)
+    if args.command in _PLANS:
+        args.inputs = args.earlier_inputs + args.inputs
+        if not args.inputs:
+            parser.error("the following arguments are required: INPUT")
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = create_parser().parse_args(argv)
-    # Pillow warns of odd metadata that it then copes with.
-    warnings.filterwarnings("ignore", module="PIL")
+    args = _parse(argv)
     try:
-        return _import_command(args.command).run(args)
+        if args.command in _PLANS:
+            return run_batch(args, _PLANS[args.command](args))
+        return import_command(args.command).run(args)
     except (InputError, OSError) as error:
-        print(f"gunet: {error}", file=sys.stderr)
-        return 1
+        report(error)
+    except MemoryError as error:
+        report(failure(error))
     except KeyboardInterrupt:
         return 130
+    return 1

@@ -1,33 +1,23 @@
-"""`gunet spectrum`."""
+"""`gunet spectrum`, for one file."""
 
 import argparse
-import threading
-from pathlib import Path
 
-from gunet_jax.cli.batch import Destinations, Job, list_inputs, output_file, run_batch
-from gunet_jax.media.files import blaming
-from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES, hdr_format
-from gunet_jax.media.hdr import read_hdr
+from gunet_jax.cli.jobs import Job, Work
+from gunet_jax.media.color.primaries import BT709
+from gunet_jax.media.light import convert
 from gunet_jax.media.photo import read_photo, write_picture
 from gunet_jax.metrics.spectral import SMALLEST_SIDE, checkerboard_score
 from gunet_jax.reports.pictures import spectrum_picture
 
 
-def _draw(job: Job, cancelled: threading.Event) -> None:
-    source, target, _ = job
-    with blaming(source):
-        image = read_hdr(source) if hdr_format(source) else read_photo(source).pixels
-    write_picture(target, spectrum_picture(image))
+def _draw(job: Job) -> list[str]:
+    photo = read_photo(job.source, with_gain_map=False)
+    image = convert(*photo.light(), BT709) if photo.hdr_kind else photo.pixels
+    write_picture(job.target, spectrum_picture(image))
     if min(image.shape[:2]) >= SMALLEST_SIDE:
-        print(f"{source}: checkerboard score {checkerboard_score(image):.1f} dB\n", end="")
+        print(f"{job.source}: checkerboard score {checkerboard_score(image):.1f} dB\n", end="")
+    return list(photo.remarks)
 
 
-def run(args: argparse.Namespace) -> int:
-    sources = list_inputs(args.inputs, PHOTO_SUFFIXES + HDR_SUFFIXES)
-    file = output_file(args.inputs, args.output, (".png", ".jpg", ".jpeg"))
-    destinations = Destinations(sources, overwrite=args.overwrite)
-
-    def prepare(source: Path) -> Job:
-        return destinations.job(source, file or Path(args.output, f"{source.stem}.png"))
-
-    return run_batch(sources, prepare, _draw)
+def prepare(args: argparse.Namespace) -> Work:
+    return _draw

@@ -10,10 +10,21 @@ from numpy.typing import ArrayLike
 
 from gunet_jax.errors import InputError
 
+_INDIRECT_MODES = ("1", "P", "PA", "La", "RGBa", "RGBX", "CMYK", "YCbCr", "LAB", "HSV")
+
+
+def as_array(photo: ArrayLike) -> np.ndarray:
+    """Like `np.asarray`, but a Pillow image in a mode such as P or CMYK gives its colours."""
+    if getattr(photo, "mode", None) not in _INDIRECT_MODES:
+        return np.asarray(photo)
+    from gunet_jax.media.codecs.others import srgb_of
+
+    return srgb_of(photo)  # type: ignore[arg-type]
+
 
 def as_photo(photo: ArrayLike) -> np.ndarray:
     """Checks a caller's array, and returns it as (H, W, 3) uint8, uint16 or float32."""
-    photo = np.asarray(photo)
+    photo = as_array(photo)
     if photo.ndim == 2 or photo.shape[2:] == (1,):
         photo = np.atleast_3d(photo).repeat(3, axis=2)
     if photo.shape[2:] != (3,) or not photo.size:

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import os
+import re
+import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -54,6 +56,23 @@ def forgetting_old_sizes(predict: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return call
 
 
+def _heal_damaged_entries() -> None:
+    """JAX warns of an entry that it cannot read and compiles again, but never replaces the file."""
+    show = warnings.showwarning
+
+    def heal_or_show(message: Any, *place: Any, **options: Any) -> None:
+        if not (found := re.match(r"Error reading persistent .* for '(.+?)'", str(message))):
+            return show(message, *place, **options)
+        # The warning names the program but not its key, so its other entries go too.
+        with contextlib.suppress(OSError):
+            for entry in Path(jax.config.values["jax_compilation_cache_dir"]).iterdir():
+                if entry.name.startswith(f"{found[1]}-"):
+                    entry.unlink(missing_ok=True)
+
+    warnings.filterwarnings("always", "Error reading persistent")
+    warnings.showwarning = heal_or_show
+
+
 def keep_compilations() -> None:
     """Caches programs on disk. Only commands call this, since it changes JAX's global settings."""
     if not jax.config.values["jax_compilation_cache_dir"]:
@@ -63,3 +82,4 @@ def keep_compilations() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    _heal_damaged_entries()

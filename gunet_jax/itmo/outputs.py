@@ -1,79 +1,184 @@
-"""Expands a photo straight into a file format, tile by tile."""
+"""Writes a photo in an HDR format: expanded by a model, or converted if it is HDR already.
+
+Expanded light is encoded a tile at a time, so only the format's own type is held at full size.
+"""
 
 import math
-import threading
-from collections.abc import Callable
+import os
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gunet_jax.errors import InputError
+from gunet_jax.inference.arrays import as_photo
 from gunet_jax.inference.tiles import TileFunction, map_tiles
 from gunet_jax.itmo import display, encoding
-from gunet_jax.itmo.expander import Expander, Renditions
+from gunet_jax.itmo.expander import Expander
 from gunet_jax.itmo.sequence import SequenceExpander
-from gunet_jax.media.exr import write_exr
-from gunet_jax.media.files import blaming
-from gunet_jax.media.photo import Photo, write_picture
-from gunet_jax.media.pq import write_pq_avif, write_pq_png
-from gunet_jax.media.radiance import write_radiance
-from gunet_jax.media.ultrahdr import write_ultrahdr
-from gunet_jax.ops.exposures import exposure_strip
-from gunet_jax.ops.resize import cell_means
+from gunet_jax.media import light as lights
+from gunet_jax.media.color import profiles
+from gunet_jax.media.color.primaries import BT709, BT2020, Primaries, conversion
+from gunet_jax.media.color.spaces import ColorSpace
+from gunet_jax.media.files import naming, write_bytes
+from gunet_jax.media.formats import OUTPUT_FORMATS, SCENE_FORMATS
+from gunet_jax.media.gain_map import GainMap
+from gunet_jax.media.photo import Photo, read_photo
+from gunet_jax.ops.depth import with_depth
 
-_PREVIEW_SIDE = 800
+DEFAULT_PEAK_NITS = 1000.0
 
 
-@jax.jit
-def _to_half(light: jax.Array) -> jax.Array:
-    return jnp.minimum(light, jnp.finfo(jnp.float16).max).astype(jnp.float16)
+def _format_of(path: Path) -> str:
+    if path.suffix.lower() not in OUTPUT_FORMATS:
+        raise InputError(f"{path} must end in one of {', '.join(OUTPUT_FORMATS)}")
+    return OUTPUT_FORMATS[path.suffix.lower()]
+
+
+def _write_scene(
+    path: Path, photo: Photo, light_of: TileFunction, image: np.ndarray, primaries: Primaries
+) -> None:
+    """`light_of` gives the light of a tile of `image`."""
+    if _format_of(path) == "hdr":
+        from gunet_jax.media.codecs.radiance import write_radiance
+
+        write_radiance(path, lights.convert(map_tiles(light_of, image), primaries, BT709))
+        return
+    from gunet_jax.media.codecs.exr import write_exr
+
+    matrix = None if primaries == BT709 else conversion(primaries)
+    halves = map_tiles(lambda *tile: encoding.half_floats(light_of(*tile), matrix), image)
+    write_exr(path, halves, photo.alpha, **photo.metadata())
+
+
+def _write_pq(path: Path, photo: Photo, codes_of: TileFunction, image: np.ndarray) -> None:
+    from gunet_jax.media.codecs import avif, png
+
+    if photo.alpha is None:
+        codes = map_tiles(codes_of, image)
+    else:
+
+        def with_alpha(*tile_and_alpha: np.ndarray) -> np.ndarray:
+            *tile, alpha = tile_and_alpha
+            return np.dstack([codes_of(*tile), with_depth(alpha, np.uint16)])
+
+        codes = map_tiles(with_alpha, image, photo.alpha)
+    encode = png.encode_pq if _format_of(path) == "png" else avif.encode_pq
+    write_bytes(path, *encode(codes, **photo.metadata()))
+
+
+def _write_ultrahdr(path: Path, photo: Photo) -> list[str]:
+    from gunet_jax.media.saved_photo import write_ultrahdr
+
+    return write_ultrahdr(path, photo)
+
+
+def _expand(
+    path: Path, photo: Photo, model: Expander, strength: float, peak_nits: float
+) -> list[str]:
+    pixels, space = profiles.to_working_space(photo.codes, photo.space)
+    renditions = model.renditions(pixels, strength=strength, peak_nits=peak_nits)
+    gain_of = renditions.screen_gain
+    if _format_of(path) == "ultrahdr":
+        stops = map_tiles(lambda *tile: encoding.stop_codes(gain_of(*tile)), pixels)
+        gain_map = GainMap.from_stops(stops, encoding.STOPS_PER_CODE)
+        return _write_ultrahdr(path, photo._replace(gain_map=gain_map))
+    if _format_of(path) in SCENE_FORMATS:
+        _write_scene(path, photo, renditions.light, pixels, space.primaries)
+        return []
+    matrix = conversion(space.primaries, BT2020)
+    _write_pq(
+        path,
+        photo,
+        lambda tile, *place: encoding.pq_codes(tile, gain_of(tile, *place), matrix),
+        pixels,
+    )
+    return []
+
+
+def _convert(path: Path, photo: Photo, strength: float, peak_nits: float | None) -> list[str]:
+    """What was graded for a screen keeps its own peak, unless one is asked for."""
+    is_scene = photo.space.curve == "linear"
+    ceiling = (peak_nits or (DEFAULT_PEAK_NITS if is_scene else math.inf)) / display.SDR_WHITE_NITS
+    if _format_of(path) in SCENE_FORMATS:
+        ceiling = math.inf
+    if gain_map := photo.gain_map:
+        # This is how a screen with less headroom shows a gain map.
+        weight = min(strength, math.log2(ceiling) / max(*gain_map.coding.high, 1e-6))
+        photo = photo._replace(gain_map=gain_map._replace(coding=gain_map.coding.weighted(weight)))
+        if _format_of(path) == "ultrahdr":
+            return _write_ultrahdr(path, photo)
+    light, primaries = photo.light()
+    if is_scene and photo.alpha is not None and _format_of(path) not in ("hdr", "ultrahdr"):
+        np.divide(light, photo.alpha, out=light, where=photo.alpha > 0)
+    if not gain_map and strength != 1:
+        lights.set_strength(light, strength)
+    if not gain_map and ceiling < math.inf:
+        lights.roll_off(light, ceiling)
+    if _format_of(path) == "ultrahdr":
+        codes, primaries, gain_map = lights.split(light, primaries)
+        space = ColorSpace(primaries)
+        return _write_ultrahdr(
+            path, photo._replace(codes=codes, space=space, gain_map=gain_map, jpeg=None)
+        )
+    if _format_of(path) in SCENE_FORMATS:
+        _write_scene(path, photo, lambda tile, *place: tile, light, primaries)  # type: ignore[arg-type, return-value]
+    else:
+        matrix = conversion(primaries, BT2020)
+        _write_pq(path, photo, lambda tile, *_: encoding.pq_codes_of_light(tile, matrix), light)
+    return []
+
+
+def _as_photo(photo: str | os.PathLike | ArrayLike, target: Path, ignore_hdr: bool) -> Photo:
+    if isinstance(photo, str | os.PathLike):
+        source = Path(photo)
+        if target.exists() and source.exists() and source.samefile(target):
+            raise InputError(f"{target} is the input, which is never overwritten")
+        return read_photo(source, with_gain_map=not ignore_hdr)
+    pixels = as_photo(photo)
+    return Photo(with_depth(pixels, np.uint16) if pixels.dtype.kind == "f" else pixels)
 
 
 def write_expanded(
-    path: Path, file_format: str, photo: Photo, renditions: Renditions, *, peak_nits: float
-) -> None:
-    """Only the format's own type is ever held at full size. EXR, PNG and AVIF keep alpha."""
-    headroom = peak_nits / display.SDR_WHITE_NITS
+    path: str | os.PathLike,
+    photo: str | os.PathLike | ArrayLike | Photo,
+    model: Expander,
+    *,
+    strength: float = 1.0,
+    peak_nits: float | None = None,
+    ignore_hdr: bool = False,
+) -> list[str]:
+    """Does what `gunet expand` does, and returns the remarks that it would print.
 
-    def encoded(encode: Callable[[np.ndarray, jax.Array], jax.Array]) -> np.ndarray:
-        source = renditions.light if file_format in ("exr", "hdr") else renditions.screen_gain
-        return map_tiles(lambda tile, *place: encode(tile, source(tile, *place)), photo.pixels)
-
-    if file_format == "exr":
-        write_exr(path, encoded(lambda _, light: _to_half(light)), photo.alpha)
-    elif file_format == "hdr":
-        write_radiance(path, encoded(lambda _, light: light))
-    elif file_format == "ultrahdr":
-        codes = encoded(lambda _, gain: encoding.gain_map_codes(gain, headroom))
-        write_ultrahdr(path, photo, codes[..., 0], stops=math.log2(headroom))
-    else:
-        codes = encoded(encoding.pq_codes)
-        if photo.alpha is not None:
-            scale = np.uint16(65535 // np.iinfo(photo.alpha.dtype).max)
-            codes = np.concatenate([codes, photo.alpha * scale], axis=-1)
-        {"png": write_pq_png, "avif": write_pq_avif}[file_format](path, codes)
+    Args:
+        path: its extension chooses the format: .exr, .hdr, .jpg (Ultra HDR), .avif or .png.
+            A file that is there is replaced.
+        photo: a file, whose colours, alpha and metadata are kept; or what a model is called on.
+        model: what `gunet_jax.load` returned.
+        strength: from 0, the photo as it is, to 2.
+        peak_nits: the most that a screen format shows. By default that is 1000, or its own peak
+            for a photo that has a gain map or is in PQ or HLG.
+        ignore_hdr: expands the ordinary picture of a file that has a gain map.
+    """
+    path = Path(path)
+    _format_of(path)
+    display.check_settings(strength, DEFAULT_PEAK_NITS if peak_nits is None else peak_nits)
+    if not isinstance(photo, Photo):
+        photo = _as_photo(photo, path, ignore_hdr)
+    if not photo.hdr_kind:
+        written = _expand(path, photo, model, strength, peak_nits or DEFAULT_PEAK_NITS)
+        return [*photo.remarks, *written]
+    note = f"is HDR already ({photo.hdr_kind}), so its own light was converted, not expanded"
+    hint = "; --ignore-hdr expands its ordinary picture" if photo.gain_map else ""
+    return [*photo.remarks, note + hint, *_convert(path, photo, strength, peak_nits)]
 
 
 def write_expanded_video(
-    source: Path, target: Path, model: Expander, peak_nits: float, cancelled: threading.Event
+    source: Path, target: Path, model: Expander, *, strength: float, peak_nits: float | None
 ) -> None:
-    with blaming(source):
+    with naming(source):
         from gunet_jax.media.video import convert_to_hdr10  # PyAV is optional.
 
-    frames = SequenceExpander(model)
-
-    def expand(frame: np.ndarray) -> np.ndarray:
-        if cancelled.is_set():
-            raise InputError("interrupted")
-        return frames.pq_codes(frame, peak_nits / display.SDR_WHITE_NITS)
-
-    convert_to_hdr10(source, target, expand, peak_nits=peak_nits)
-
-
-def write_preview(path: Path, photo: Photo, light_of: TileFunction) -> None:
-    """The light at 0, -2, -4 and -6 stops, side by side."""
-    light = map_tiles(light_of, photo.pixels)
-    cell = min(-(-max(light.shape) // _PREVIEW_SIDE), *light.shape[:2])
-    write_picture(path, np.asarray(exposure_strip(cell_means(jnp.asarray(light), cell))))
+    peak_nits = peak_nits or DEFAULT_PEAK_NITS
+    frames = SequenceExpander(model, strength=strength, peak_nits=peak_nits)
+    convert_to_hdr10(source, target, frames.pq_codes, peak_nits=peak_nits)

@@ -32,8 +32,11 @@ class SequenceExpander:
     Only plans are smoothed over time, never pixels, so nothing that moves leaves a trail.
     """
 
-    def __init__(self, expander: Expander) -> None:
-        self._expander = expander
+    def __init__(
+        self, expander: Expander, *, strength: float = 1.0, peak_nits: float = 1000.0
+    ) -> None:
+        display.check_settings(strength, peak_nits)
+        self._expander, self._strength, self._peak_nits = expander, strength, peak_nits
         self._previous: np.ndarray | None = None
         self._age = 0
         self._plan = self._goal = Plan(jnp.ones(()), None)
@@ -56,12 +59,19 @@ class SequenceExpander:
             self._plan = self._goal._replace(gain=_approach(self._plan.gain, self._goal.gain, rate))
         return self._expander.renderer(self._plan, frame.shape)
 
-    def pq_codes(self, frame: np.ndarray, headroom: float) -> np.ndarray:
-        """The next frame as a screen shows it; see `display.pq_codes`."""
-        light_of = self.tiles(frame)
-        return map_tiles(
-            lambda tile, *place: encoding.pq_codes(
-                tile, display.gain_from_light(tile, light_of(tile, *place), headroom)
-            ),
-            frame,
-        )
+    def screen_gain(self, frame: np.ndarray) -> TileFunction:
+        """As `Renditions.screen_gain`, for the next frame."""
+        light_of, headroom = self.tiles(frame), self._peak_nits / display.SDR_WHITE_NITS
+
+        def gain(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
+            light = light_of(tile, *place)
+            if self._strength != 1:
+                light = display.with_strength(tile, light, self._strength)
+            return display.gain_from_light(tile, light, headroom)
+
+        return gain
+
+    def pq_codes(self, frame: np.ndarray) -> np.ndarray:
+        """The next frame as a screen shows it; see `encoding.pq_codes`."""
+        gain_of = self.screen_gain(frame)
+        return map_tiles(lambda tile, *place: encoding.pq_codes(tile, gain_of(tile, *place)), frame)

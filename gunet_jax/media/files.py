@@ -64,23 +64,45 @@ def parse_size(text: str) -> tuple[int, int]:
     return width, height
 
 
+def _cause(error: BaseException) -> str:
+    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(cause.split())
+
+
 @contextlib.contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Turns whatever a codec raises into one line that names the file."""
+def decoding(faults: type[Exception] = Exception) -> Iterator[None]:
+    """Goes round a call to a library that parses a file: what it raises is the file's fault."""
+    try:
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except faults as error:  # Codecs share no base class.
+        raise InputError(_cause(error)) from error
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name before bad input and system errors. Bugs pass through as they are."""
     try:
         yield
     except FileError:
         raise
-    except Exception as error:  # Codecs share no base class.
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise FileError(f"{path}: {' '.join(cause.split())}") from error
+    except (InputError, OSError) as error:
+        raise FileError(f"{path}: {_cause(error)}") from error
+
+
+@contextlib.contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turns whatever a library raises about a file into one line that names the file."""
+    with naming(path), decoding():
+        yield
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write, which replaces `path` only if the block succeeds."""
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    with blaming(path):
+    partial = path.with_name(f".gunet-{os.getpid()}-{secrets.token_hex(8)}.partial")
+    with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
@@ -89,6 +111,19 @@ def writing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, *parts: bytes | bytearray) -> None:
+def remove_partial_files(folder: Path) -> None:
+    """Removes what `writing` has left there in this process, or in one that no longer runs."""
+    with contextlib.suppress(OSError):
+        for partial in folder.glob(".gunet-*.partial"):
+            import psutil  # It is slow to import, and there is seldom anything to remove.
+
+            writer = partial.name.split("-")[1]
+            if not writer.isdecimal():
+                continue
+            if int(writer) == os.getpid() or not psutil.pid_exists(int(writer)):
+                partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, *parts: bytes | bytearray | memoryview) -> None:
     with writing(path) as partial, partial.open("wb") as file:
         file.writelines(parts)

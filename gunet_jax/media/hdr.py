@@ -1,32 +1,42 @@
-"""Reads any supported HDR file as (H, W, 3) float32 linear BT.709."""
+"""Reads any HDR file as (H, W, 3) float32 linear BT.709."""
 
 from pathlib import Path
 
-import netpbmfile
 import numpy as np
 
 from gunet_jax.errors import InputError
-from gunet_jax.media.exr import read_exr
-from gunet_jax.media.files import blaming, check_size
-from gunet_jax.media.formats import hdr_format
-from gunet_jax.media.radiance import read_radiance
-
-
-def _read_pfm(path: Path) -> np.ndarray:
-    with netpbmfile.NetpbmFile(path) as file:
-        check_size(file.width, file.height)
-        # Rows are stored from the bottom up.
-        return np.broadcast_to(np.atleast_3d(file.asarray()[::-1]), (file.height, file.width, 3))
-
-
-_READERS = {"exr": read_exr, "hdr": read_radiance, "pfm": _read_pfm}
+from gunet_jax.media.color.primaries import BT709
+from gunet_jax.media.files import find_files, naming
+from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES
+from gunet_jax.media.light import convert
+from gunet_jax.media.photo import open_container, read_photo
 
 
 def read_hdr(path: Path) -> np.ndarray:
-    """NaN and negative values become 0, and infinite ones the brightest finite value."""
-    with blaming(path), np.errstate(all="ignore"):
-        if not (name := hdr_format(path)):
-            raise InputError("not an OpenEXR, Radiance or PFM file")
-        light = _READERS[name](path).astype(np.float32)
-    light = np.fmax(light, 0)
-    return np.minimum(light, light.max(initial=0, where=np.isfinite(light)))
+    """NaN and negative values become 0, and infinite ones the brightest finite value.
+
+    In the light of a gain map, PQ or HLG, 1.0 is SDR white.
+    """
+    photo = read_photo(path)
+    if not photo.hdr_kind:
+        raise InputError("; ".join([f"{path}: is an ordinary photo, and not HDR", *photo.remarks]))
+    return convert(*photo.light(), BT709)
+
+
+def _is_hdr(path: Path) -> bool:
+    if path.suffix.lower() in HDR_SUFFIXES:
+        return True
+    try:
+        with naming(path):
+            container = open_container(path.read_bytes())
+    except InputError:
+        return False  # Whatever else lies among the HDR files need not be readable.
+    return bool(container.gain_map or (container.space and container.space.is_hdr))
+
+
+def find_hdr_files(folder: Path) -> list[Path]:
+    """The files in and below a folder that `read_hdr` takes. Ordinary photos are passed over."""
+    found = list(filter(_is_hdr, find_files(folder, HDR_SUFFIXES + PHOTO_SUFFIXES)))
+    if not found:
+        raise InputError(f"{folder}: holds no {', '.join(HDR_SUFFIXES)} files and no HDR photos")
+    return found

@@ -1,74 +1,86 @@
-"""Writing an ordinary sRGB photo, with its depth, its alpha and what its source said of itself."""
+"""Writing a photo with its depth, colour space, alpha, gain map and metadata."""
 
-import io
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin
 
 from gunet_jax.errors import InputError
-from gunet_jax.media.files import blaming, write_bytes
+from gunet_jax.media.codecs import jpeg, png, tiff, ultrahdr
+from gunet_jax.media.color import profiles
+from gunet_jax.media.color.spaces import SRGB
+from gunet_jax.media.container import strips
+from gunet_jax.media.files import naming, write_bytes
+from gunet_jax.media.formats import OUTPUT_SUFFIXES
+from gunet_jax.media.photo import Photo
 from gunet_jax.ops.depth import with_depth
 
-_OPTIONS: dict[str, dict] = {
-    "JPEG": {"quality": 95, "subsampling": 0},
-    "PNG": {"compress_level": 2},  # The default takes four times as long, to save a tenth.
-    "WEBP": {"quality": 95},
-    "TIFF": {},
-}
-# XMP that describes the source file's own layout, and would mislead a reader of the new one.
-_STALE = (
-    rb"(?:tiff:Orientation|hdrgm:\w+|Container:Directory|G?Camera:(?:MotionPhoto|MicroVideo)\w*)"
-)
-_STALE_XMP = re.compile(rb"""\s%s=(["']).*?\1|<(%s)\b.*?</\2>""" % (_STALE, _STALE), re.DOTALL)
+
+def _is_jpeg(path: Path) -> bool:
+    return path.suffix.lower() in OUTPUT_SUFFIXES["ultrahdr"]
 
 
-def _format(path: Path) -> str:
-    return Image.registered_extensions()[path.suffix.lower()]
-
-
-def check_can_hold(path: Path, pixels: np.ndarray) -> None:
-    if _format(path) == "JPEG" and pixels.shape[-1] == 4:
+def check_can_hold(path: Path, photo: Photo) -> None:
+    if _is_jpeg(path) and photo.alpha is not None:
         raise InputError(f"has transparency, which {path} cannot hold; write a .png")
 
 
-def _upright_exif(exif: bytes, width: int, height: int) -> Image.Exif:
-    """The pixels are upright and in sRGB by now. Pillow leaves the old thumbnail out."""
-    tags, base = Image.Exif(), ExifTags.Base
-    tags.load(exif)
-    for stale in (base.Orientation, base.ImageWidth, base.ImageLength):
-        tags.pop(stale, None)
-    if ExifTags.IFD.Exif in tags:
-        tags.get_ifd(ExifTags.IFD.Exif).update(
-            {base.ExifImageWidth: width, base.ExifImageHeight: height, base.ColorSpace: 1}
-        )
-    return tags
+def _in_8_bits(codes: np.ndarray) -> np.ndarray:
+    if codes.dtype == np.uint8:
+        return codes
+    return np.concatenate([with_depth(codes[rows], np.uint8) for rows in strips(codes)])
 
 
-def _metadata(kind: str, size: tuple[int, int], exif: bytes, xmp: bytes) -> dict:
-    """Pillow takes XMP in three ways."""
-    tags, xmp = _upright_exif(exif, *size), _STALE_XMP.sub(b"", xmp)
-    text = PngImagePlugin.PngInfo()
-    if xmp and kind == "PNG":
-        text.add_itxt("XML:com.adobe.xmp", xmp)
-    if xmp and kind == "TIFF":
-        tags[ExifTags.Base.XMLPacket] = xmp
-    return {"exif": tags if len(tags) else b"", "xmp": xmp, "pnginfo": text}
+def _in_working_space(photo: Photo) -> Photo:
+    codes, space = profiles.to_working_space(photo.codes, photo.space)
+    return photo._replace(codes=codes, space=space)
 
 
-def write_photo(path: Path, pixels: np.ndarray, *, exif: bytes = b"", xmp: bytes = b"") -> None:
-    """`pixels` are (H, W, 3 or 4). PNG and TIFF keep 16 bits, but then hold no metadata."""
-    kind = _format(path)
-    with blaming(path):
-        if pixels.dtype == np.uint16 and kind == "PNG":
-            data = imagecodecs.png_encode(pixels, level=2)
-        elif pixels.dtype == np.uint16 and kind == "TIFF":
-            alpha = "unassalpha" if pixels.shape[-1] == 4 else None
-            data = imagecodecs.tiff_encode(pixels, photometric="rgb", extrasample=alpha)
+def write_ultrahdr(path: Path, photo: Photo) -> list[str]:
+    """Writes a photo that has a gain map. Returns what the user should know about the file."""
+    assert photo.gain_map
+    metadata = photo.metadata()
+    with naming(path):
+        if base := photo.jpeg:
+            gain_map, orientation = photo.gain_map, photo.orientation
+            if base.profile() != photo.space.profile or photo.space.curve != "sRGB":
+                segments = jpeg.profile_segments(profiles.profile_of(photo.space))
+                base = base.with_segments(segments, without=(jpeg.ICC,))
         else:
-            image, file = Image.fromarray(with_depth(pixels, np.uint8)), io.BytesIO()
-            image.save(file, kind, **_OPTIONS[kind], **_metadata(kind, image.size, exif, xmp))
-            data = file.getvalue()
-    write_bytes(path, data)
+            # libultrahdr takes only a colour base, and assumes that it has sRGB's curve.
+            working, orientation = _in_working_space(photo), 1
+            gain_map = photo.gain_map._replace(jpeg=None)
+            codes, profile = _in_8_bits(working.codes), profiles.profile_of(working.space)
+            base = jpeg.new_jpeg(codes, profile=profile, exif=metadata["exif"], xmp=b"")
+        parts = ultrahdr.encode(base, gain_map, xmp=metadata["xmp"], orientation=orientation)
+    write_bytes(path, *parts)
+    return ultrahdr.remarks(len(photo.codes), photo.codes.shape[1], photo.xmp)
+
+
+def _encode(path: Path, photo: Photo) -> Sequence[bytes | memoryview]:
+    suffix = path.suffix.lower()
+    if suffix == ".webp" and photo.codes.shape[-1] == 1:  # WebP has no grey.
+        photo = _in_working_space(photo)
+    codes = photo.codes if photo.alpha is None else np.dstack([photo.codes, photo.alpha])
+    profile = (
+        b"" if photo.space == SRGB else profiles.profile_of(photo.space, photo.codes.shape[-1])
+    )
+    metadata = {"profile": profile, **photo.metadata()}
+    if _is_jpeg(path):
+        return [jpeg.new_jpeg(_in_8_bits(codes), **metadata).encode()]
+    if suffix == ".webp":
+        from gunet_jax.media.codecs.others import encode_webp
+
+        return encode_webp(_in_8_bits(codes), **metadata)
+    return (png.encode if suffix == ".png" else tiff.encode)(codes, **metadata)
+
+
+def write_photo(path: Path, photo: Photo) -> list[str]:
+    """Writes PNG, TIFF, JPEG or WebP. Returns what the user should know about the file."""
+    if photo.gain_map and _is_jpeg(path):
+        return write_ultrahdr(path, photo)
+    with naming(path):
+        write_bytes(path, *_encode(path, photo))
+    if photo.gain_map:
+        return ["its gain map was left out, since only a .jpg result can hold one"]
+    return []

@@ -9,10 +9,10 @@ import numpy as np
 from tqdm import tqdm
 
 from gunet_jax.errors import InputError
-from gunet_jax.media import profiles
-from gunet_jax.media.files import blaming, check_size, writing
+from gunet_jax.media.color import profiles, spaces
+from gunet_jax.media.color.spaces import BT2020_CODE, HDR_TRANSFERS, PQ_CODE, SRGB
+from gunet_jax.media.files import blaming, check_size, decoding, naming, writing
 from gunet_jax.media.formats import VIDEO_CONTAINERS
-from gunet_jax.media.pq import BT2020_CODE, PQ_CODE
 
 try:
     import av
@@ -21,6 +21,7 @@ except ImportError as error:
     raise InputError('video needs PyAV, which the "video" extra installs') from error
 
 _UNSPECIFIED = 2
+_WIDE_PRIMARIES = (BT2020_CODE, 12)
 _DURATION_SLACK = 0.2  # Seconds by which a complete file's packets may end early.
 _SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # Other audio codecs are allowed in MP4 on paper, but few players accept them.
@@ -29,8 +30,8 @@ _MP4_AUDIO = {"aac", "mp3", "ac3", "eac3", "alac", "opus", "flac"}
 
 def to_pixels(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
     """Upright (H, W, 3) sRGB values."""
-    if frame.color_trc in profiles.HDR_TRANSFERS:
-        raise InputError(f"is already HDR ({profiles.HDR_TRANSFERS[frame.color_trc]})")
+    if frame.color_trc in HDR_TRANSFERS:
+        raise InputError(f"is already HDR ({HDR_TRANSFERS[frame.color_trc]})")
     # Untagged video is BT.709 from HD up, as players assume; FFmpeg would take BT.601.
     guess = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) > 576
     pixels = reformatter.reformat(
@@ -41,7 +42,8 @@ def to_pixels(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray
         dst_color_range=ColorRange.JPEG,
         interpolation=_SCALING,
     ).to_ndarray()
-    pixels = profiles.to_srgb(pixels, profiles.profile_for(frame.color_primaries))
+    if frame.color_primaries in _WIDE_PRIMARIES:
+        pixels = profiles.convert(pixels, spaces.from_code_points(frame.color_primaries, 0), SRGB)
     return np.rot90(pixels, round(frame.rotation / 90))
 
 
@@ -166,10 +168,11 @@ def convert_to_hdr10(
     source: Path, target: Path, expand: Callable[[np.ndarray], np.ndarray], *, peak_nits: float
 ) -> None:
     """Keeps timestamps and audio. `expand` maps each upright frame to uint16 PQ codes."""
-    with blaming(source), source.open("rb") as file:
-        with _open_video(file) as clip:
-            _check_complete(clip, source.stat().st_size)
-        size = _upright_size(file)
+    with naming(source), decoding(av.FFmpegError), source.open("rb") as file:
+        with decoding():
+            with _open_video(file) as clip:
+                _check_complete(clip, source.stat().st_size)
+            size = _upright_size(file)
         with (
             _open_video(file) as clip,
             writing(target) as partial,

@@ -1,6 +1,6 @@
 """Transfer curves and luminance, for BT.709 primaries on the last axis."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,17 +27,25 @@ def luma(photo: Image) -> Image:
     return weighted_channels(photo, LUMA)
 
 
-def power(x: jax.Array, exponent: float | jax.Array) -> jax.Array:
+def _namespace(x: Image) -> Any:
+    """Files' tables and small pictures stay in NumPy, which has nothing to compile."""
+    return np if isinstance(x, np.ndarray) else jnp
+
+
+def power(x: Image, exponent: float | jax.Array) -> Image:
     """max(x, 0) ** exponent, with a finite gradient at 0 and thrice `pow`'s speed on a CPU."""
-    return jnp.where(x > 0, jnp.exp(exponent * jnp.log(jnp.maximum(x, 1e-30))), 0)
+    xp = _namespace(x)
+    return xp.where(x > 0, xp.exp(exponent * xp.log(xp.maximum(x, 1e-30))), 0)
 
 
-def srgb_to_linear(photo: jax.Array) -> jax.Array:
-    return jnp.where(photo <= 0.04045, photo / 12.92, power((photo + 0.055) / 1.055, 2.4))
+def srgb_to_linear(photo: Image) -> Image:
+    curved = power((photo + 0.055) / 1.055, 2.4)
+    return _namespace(photo).where(photo <= 0.04045, photo / 12.92, curved)
 
 
-def linear_to_srgb(light: jax.Array) -> jax.Array:
-    return jnp.where(light <= 0.0031308, light * 12.92, 1.055 * power(light, 1 / 2.4) - 0.055)
+def linear_to_srgb(light: Image) -> Image:
+    curved = 1.055 * power(light, 1 / 2.4) - 0.055
+    return _namespace(light).where(light <= 0.0031308, light * 12.92, curved)
 
 
 def to_unit_range(photo: jax.Array) -> jax.Array:

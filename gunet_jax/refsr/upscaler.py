@@ -13,7 +13,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from gunet_jax.errors import InputError
-from gunet_jax.inference.arrays import as_photo, count_params
+from gunet_jax.inference.arrays import as_array, as_photo, count_params
 from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.inference.tiles import map_tiles
@@ -38,7 +38,7 @@ class ImageWithUsage(NamedTuple):
 
 def _colour_and_alpha(photo: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
     """Transparent pixels take the nearest visible colour, so that what they hide has no effect."""
-    photo = np.asarray(photo)
+    photo = as_array(photo)
     if photo.shape[2:] not in ((2,), (4,)):
         return as_photo(photo), None
     colour, alpha = as_photo(photo[..., :-1]), as_photo(photo[..., -1])
@@ -75,6 +75,7 @@ class Upscaler(abc.ABC):
         """Like a call, but also tells where the references were used."""
         if 0 < getattr(references, "ndim", 0) <= 3:
             raise InputError("references must be a list of photos: write references=[photo]")
+        small = as_array(small)
         colour, alpha = _colour_and_alpha(small)
         height, width = SCALE * colour.shape[0], SCALE * colour.shape[1]
         if height * width > MAX_PIXELS or max(height, width) > LONGEST_SIDE:
@@ -88,6 +89,8 @@ class Upscaler(abc.ABC):
         )
         if np.shape(small)[2:] not in ((3,), (4,)):
             image = image[..., 1:2]
+        elif (colour[..., 1:] == colour[..., :1]).all():  # The network must not tint a grey photo.
+            image = image[..., 1:2].repeat(3, axis=-1)
         if alpha is not None:
             image = np.dstack([image, _enlarge_deep(alpha[..., :1])])
         return ImageWithUsage(image.reshape(height, width, *np.shape(small)[2:]), usage)

@@ -4,6 +4,7 @@ import resource
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
@@ -14,9 +15,10 @@ import pytest
 from PIL import Image
 
 from gunet_jax.itmo.baselines.operators import inverse_srgb
+from gunet_jax.media.color.profiles import profile_of
+from gunet_jax.media.color.spaces import from_code_points
 from gunet_jax.media.hdr import read_hdr
 from gunet_jax.media.photo import read_photo
-from gunet_jax.media.profiles import profile_for
 
 BT2020_TO_709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
@@ -52,14 +54,13 @@ def screen_nits(path):
     return from_pq(cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1] / 65535)
 
 
-def test_scene_formats_hold_the_python_calls_light(gunet, itmo, tmp_path):
+def test_scene_formats_hold_the_python_calls_light(gunet, itmo, tmp_path, rocket):
+    Image.fromarray(rocket).save("a.jpg")
     light = itmo(read_photo(tmp_path / "a.jpg").pixels)
-    assert gunet("expand", "a.jpg", "-o", "x/b.EXR", "--preview") == (0, "", [])
+    assert gunet("expand", "a.jpg", "-o", "x/b.EXR") == (0, "", [])
     assert gunet("expand", "a.jpg", "-o", "x", "--format", "hdr")[0] == 0
     np.testing.assert_allclose(read_hdr(tmp_path / "x/b.EXR"), light, rtol=1e-3, atol=1e-6)
     assert (np.abs(read_hdr(tmp_path / "x/a.hdr") - light).max(-1) <= light.max(-1) / 100).all()
-    exposures = np.split(np.asarray(Image.open("x/b.preview.png")), 4, axis=1)
-    assert (np.diff([picture.mean() for picture in exposures]) < 0).all()
 
 
 @pytest.mark.parametrize("peak", [400, 1000])
@@ -81,7 +82,7 @@ def test_screen_formats_agree_keep_the_look_and_respect_the_peak(gunet, tmp_path
 
 @pytest.mark.parametrize("progressive", [False, True])
 def test_ultra_hdr_keeps_the_original_and_its_metadata(gunet, tmp_path, rocket, progressive):
-    exif, profile = Image.Exif(), profile_for(12)
+    exif, profile = Image.Exif(), profile_of(from_code_points(12, 13))
     exif[0x0112], exif[0x010F] = 6, "Camera maker"
     Image.fromarray(rocket).save(
         "in.jpg", exif=exif, xmp=XMP, icc_profile=profile, progressive=progressive
@@ -136,7 +137,9 @@ def test_tiny_images_convert_and_results_are_not_expanded_twice(gunet, extension
     Image.new("L", (1, 1), 255).save("dot.bmp")
     assert gunet("expand", "dot.bmp", "-o", f"once.{extension}")[0] == 0
     status, _, (line,) = gunet("expand", f"once.{extension}", "-o", "twice.exr")
-    assert status == 1 and "already HDR" in line and not os.path.exists("twice.exr")
+    assert status == 0 and "is HDR already" in line
+    once, twice = read_hdr(Path(f"once.{extension}")), read_hdr(Path("twice.exr"))
+    np.testing.assert_allclose(twice, once, rtol=2e-3)
 
 
 def test_alpha_is_kept(gunet, rocket):
@@ -164,6 +167,7 @@ def test_a_batch_names_bad_files_and_carries_on(gunet, tmp_path):
     status, _, lines = gunet("expand", ".", "missing.jpg", "-o", "out")
     assert status == 1
     assert sorted(line.split(": ")[1] for line in lines) == [
+        ".",
         "a.png",
         "cut.jpg",
         "empty.png",

@@ -15,7 +15,7 @@ from gunet_jax.itmo.data.views import pack, random_view
 from gunet_jax.itmo.evaluation.conditions import make_inputs
 from gunet_jax.itmo.evaluation.protocols import release_scores
 from gunet_jax.itmo.task import ItmoTask
-from gunet_jax.media.exr import write_exr
+from gunet_jax.media.codecs.exr import write_exr
 from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.bilateral import bilateral_filter
 from gunet_jax.ops.jpeg import simulate_jpeg

@@ -4,9 +4,9 @@ import OpenEXR
 import pytest
 
 from gunet_jax.errors import InputError
-from gunet_jax.media.exr import write_exr
+from gunet_jax.media.codecs.exr import write_exr
+from gunet_jax.media.codecs.radiance import write_radiance
 from gunet_jax.media.hdr import read_hdr
-from gunet_jax.media.radiance import write_radiance
 
 
 def random_light(seed):

@@ -10,9 +10,11 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from gunet_jax.errors import InputError
-from gunet_jax.media import primaries
-from gunet_jax.media.photo import as_stored, read_photo
-from gunet_jax.media.profiles import profile_for
+from gunet_jax.media.color import primaries
+from gunet_jax.media.color.profiles import profile_of
+from gunet_jax.media.color.spaces import ColorSpace
+from gunet_jax.media.metadata.exif import as_stored
+from gunet_jax.media.photo import read_photo
 
 
 @pytest.fixture
@@ -117,7 +119,11 @@ def test_display_p3_gives_the_same_picture(read, pixels, depth):
     p3 = linear @ np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]]).T
     p3 = np.where(p3 < 0.0031308, 12.92 * p3, 1.055 * p3 ** (1 / 2.4) - 0.055)
     file, top = io.BytesIO(), 2**depth - 1
-    tifffile.imwrite(file, np.round(p3 * top).astype(f"uint{depth}"), iccprofile=profile_for(12))
+    tifffile.imwrite(
+        file,
+        np.round(p3 * top).astype(f"uint{depth}"),
+        iccprofile=profile_of(ColorSpace(primaries.DISPLAY_P3)),
+    )
     assert (
         distance(read(file.getvalue()).pixels / top * 255, pixels)
         < 0.7
@@ -152,7 +158,7 @@ def test_an_srgb_profile_changes_nothing(read, pixels):
 
 def test_gain_maps_are_recognised(shared):
     paths = list((shared / "data/hdr/formats").glob("*.jpg"))
-    assert [read_photo(path).hdr_kind for path in paths] == ["it has a gain map"] * 4
+    assert [read_photo(path).hdr_kind for path in paths] == ["a gain map"] * 4
 
 
 @pytest.mark.parametrize(

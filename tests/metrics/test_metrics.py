@@ -7,7 +7,7 @@ from skimage.metrics import structural_similarity
 
 import gunet_jax
 from gunet_jax.itmo.data.scenes import generate_scene
-from gunet_jax.media.exr import write_exr
+from gunet_jax.media.codecs.exr import write_exr
 from gunet_jax.metrics import pu, scores, similarity, spectral
 from gunet_jax.ops.color import luminance
 

@@ -11,7 +11,7 @@ import gunet_jax
 from configs import itmo, spectral
 from gunet_jax.errors import InputError
 from gunet_jax.itmo.data.scenes import generate_scene
-from gunet_jax.media.exr import write_exr
+from gunet_jax.media.codecs.exr import write_exr
 from gunet_jax.spectral.experiment import run_spectral
 from gunet_jax.zoo.experiments import run_evaluation, run_training
 

@@ -16,8 +16,8 @@ from PIL import Image
 from gunet_jax.itmo.data.scenes import generate_scene, scene_from_photo
 from gunet_jax.itmo.data.views import Pool, pack
 from gunet_jax.media.files import find_files, fingerprint
-from gunet_jax.media.formats import HDR_SUFFIXES, PHOTO_SUFFIXES
-from gunet_jax.media.hdr import read_hdr
+from gunet_jax.media.formats import PHOTO_SUFFIXES
+from gunet_jax.media.hdr import find_hdr_files, read_hdr
 from gunet_jax.media.photo import read_8_bits
 from gunet_jax.training.pools import Rotation
 
@@ -37,7 +37,7 @@ def _hash(text: str) -> int:
 def scenes_in(folder: Path) -> list[Scene]:
     return [
         Scene(path.relative_to(folder).as_posix(), functools.partial(read_hdr, path))
-        for path in find_files(folder, HDR_SUFFIXES)
+        for path in find_hdr_files(folder)
     ]
 
 
@@ -92,7 +92,7 @@ class Dataset:
         self._config = config
         files = []
         if config.train_dir:
-            files += find_files(Path(config.train_dir), HDR_SUFFIXES)
+            files += find_hdr_files(Path(config.train_dir))
             scenes = scenes_in(Path(config.train_dir))
             self.training, self.validation = split_by_place(scenes, config.validation_fraction)
         else:

@@ -1,0 +1,1 @@
+"""What the values in a file mean as colours."""

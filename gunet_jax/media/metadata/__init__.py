@@ -1,0 +1,1 @@
+"""EXIF and XMP, which travel from a photo to its results."""
