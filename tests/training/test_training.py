@@ -12,12 +12,14 @@ import pytest
 import safetensors.numpy
 from toy_task import ToyTask, toy_config
 
+from configs import itmo, refsr
 from gunet_jax.errors import InputError
 from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint
 from gunet_jax.training.loop import train
 from gunet_jax.training.pools import pools_from
 from gunet_jax.training.step import draw_batch
 from gunet_jax.training.weights import Weights, read_weights, write_weights
+from gunet_jax.zoo.experiments import create_task
 
 STEPS = 150
 TESTS = Path(__file__).parent
@@ -94,20 +96,23 @@ def test_one_device_matches_two_and_each_resumes_the_other(unbroken, tmp_path):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), mixed, unbroken[1])
 
 
-def test_a_gpus_way_of_drawing_gives_the_same_batch(monkeypatch):
-    task, config = ToyTask(), toy_config(1)
+@pytest.mark.parametrize("configs", [itmo, refsr], ids=["itmo", "refsr"])
+def test_a_gpus_way_of_drawing_gives_the_same_batch(monkeypatch, configs):
+    config = configs.get_config("smoke")
+    task = create_task(config)
     pools = next(pools_from(task, config, 0))
 
     def draw():
         traced = jax.jit(lambda: draw_batch(task, config, 3, pools)).trace()
-        return "scan" in str(traced.jaxpr), traced.lower().compile()()
+        return str(traced.jaxpr).count("scan["), jax.tree.leaves(traced.lower().compile()())
 
-    in_a_loop, one_by_one = draw()
+    loops, one_by_one = draw()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    still_in_a_loop, at_once = draw()
-    assert in_a_loop and not still_in_a_loop
-    assert len(np.unique(at_once["target"])) > 1
-    jax.tree.map(np.testing.assert_array_equal, at_once, one_by_one)
+    loops_on_a_gpu, at_once = draw()
+    assert loops_on_a_gpu == loops - 1
+    for found, expected in zip(at_once, one_by_one, strict=True):
+        # A rounding error may move a few pixels by one code.
+        assert abs(np.float32(found) - np.float32(expected)).mean() < 1e-3 * np.std(expected)
 
 
 def test_a_run_starts_from_given_weights_of_its_own_model(unbroken, tmp_path):

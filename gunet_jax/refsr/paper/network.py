@@ -108,5 +108,5 @@ def match(
         return scramble(ours, theirs, network.matcher)
 
     rows = [[match_block(y, x) for x in range(0, width, SIDE)] for y in range(0, height, SIDE)]
-    shrinkage = SIDE // len(rows[0][0])
-    return (np.vstack(list(map(np.hstack, rows)))[: height // shrinkage, : width // shrinkage],)
+    stride = SIDE // len(rows[0][0])
+    return (np.vstack(list(map(np.hstack, rows)))[: height // stride, : width // stride],)
