@@ -41,8 +41,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    found = find_files(folder, suffixes, recursive=False)
+def _in_folder(folder: Path, suffixes: Collection[str], lesser: Collection[str]) -> list[Path]:
+    found = find_files(folder, [*suffixes, *lesser], recursive=False)
+    stems = {path.stem for path in found if path.suffix.lower() in suffixes}
+    found = [path for path in found if path.suffix.lower() in suffixes or path.stem not in stems]
     others = [p for p in set(folder.iterdir()) - set(found) if p.is_file() and p.name[0] != "."]
     if others:
         kinds = ", ".join(sorted({path.suffix.lower() or "no extension" for path in others})[:8])
@@ -50,9 +52,14 @@ def _in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return found
 
 
-def _list_inputs(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
-    """A folder stands for the files directly in it. A file that is named twice counts once."""
-    groups = [_in_folder(path, suffixes) if path.is_dir() else [path] for path in paths]
+def _list_inputs(
+    paths: Iterable[Path], suffixes: Collection[str], lesser: Collection[str] = ()
+) -> list[Path]:
+    """A folder stands for the files directly in it. A file that is named twice counts once.
+
+    A file with a `lesser` suffix counts only if no other in its folder has the same stem.
+    """
+    groups = [_in_folder(path, suffixes, lesser) if path.is_dir() else [path] for path in paths]
     return list({os.path.abspath(path): path for group in groups for path in group}.values())
 
 
@@ -164,8 +171,9 @@ def plan_expand(args: argparse.Namespace) -> Plan:
     if args.peak_nits is not None and not 203 < args.peak_nits <= 10000:
         raise InputError(f"--peak-nits must be above 203 and at most 10000, got {args.peak_nits:g}")
     chosen = args.format or "exr"
+    # An EXR beside a photo of the same name is most likely a result of that photo.
     scenes = () if chosen in formats.SCENE_FORMATS else formats.HDR_SUFFIXES
-    sources = _list_inputs(args.inputs, formats.PHOTO_SUFFIXES + formats.VIDEO_SUFFIXES + scenes)
+    sources = _list_inputs(args.inputs, formats.PHOTO_SUFFIXES + formats.VIDEO_SUFFIXES, scenes)
     video = formats.is_video(sources[0])
     file = _output_file(args, formats.VIDEO_CONTAINERS if video else formats.OUTPUT_FORMATS)
     if file and args.format not in (None, formats.OUTPUT_FORMATS.get(file.suffix.lower())):

@@ -32,7 +32,11 @@ def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any
         return program
 
     def call(*arguments: Any) -> Any:
-        return (function if is_traced(arguments) else compiled())(*arguments)
+        if is_traced(arguments):
+            return function(*arguments)
+        # A program that enables float64 for its own work must still get float32 from a model.
+        with jax.enable_x64(False):
+            return compiled()(*arguments)
 
     return call
 

@@ -27,6 +27,7 @@ from gunet_jax.media.photo import Photo, read_photo
 from gunet_jax.ops.depth import with_depth
 
 DEFAULT_PEAK_NITS = 1000.0
+_WITHOUT_ALPHA = ("hdr", "ultrahdr")
 
 
 def _format_of(path: Path) -> str:
@@ -109,7 +110,7 @@ def _convert(path: Path, photo: Photo, strength: float, peak_nits: float | None)
         if _format_of(path) == "ultrahdr":
             return _write_ultrahdr(path, photo)
     light, primaries = photo.light()
-    if is_scene and photo.alpha is not None and _format_of(path) not in ("hdr", "ultrahdr"):
+    if is_scene and photo.alpha is not None and _format_of(path) not in _WITHOUT_ALPHA:
         np.divide(light, photo.alpha, out=light, where=photo.alpha > 0)
     if not gain_map and strength != 1:
         lights.set_strength(light, strength)
@@ -165,12 +166,14 @@ def write_expanded(
     display.check_settings(strength, DEFAULT_PEAK_NITS if peak_nits is None else peak_nits)
     if not isinstance(photo, Photo):
         photo = _as_photo(photo, path, ignore_hdr)
+    remarks = list(photo.remarks)
+    if photo.alpha is not None and _format_of(path) in _WITHOUT_ALPHA:
+        remarks.append(f"its transparency was left out, since {path.suffix} cannot hold it")
     if not photo.hdr_kind:
-        written = _expand(path, photo, model, strength, peak_nits or DEFAULT_PEAK_NITS)
-        return [*photo.remarks, *written]
+        return remarks + _expand(path, photo, model, strength, peak_nits or DEFAULT_PEAK_NITS)
     note = f"is HDR already ({photo.hdr_kind}), so its own light was converted, not expanded"
     hint = "; --ignore-hdr expands its ordinary picture" if photo.gain_map else ""
-    return [*photo.remarks, note + hint, *_convert(path, photo, strength, peak_nits)]
+    return [*remarks, note + hint, *_convert(path, photo, strength, peak_nits)]
 
 
 def write_expanded_video(

@@ -22,6 +22,7 @@ from gunet_jax.ops.color import linear_to_srgb, srgb_to_linear
 from gunet_jax.ops.depth import with_depth
 
 _SAMPLES_A_SIDE = 512
+_LARGEST = 1e30  # This leaves float32 room for a change of primaries.
 
 
 def light_of_signal(codes: np.ndarray, space: ColorSpace) -> np.ndarray:
@@ -37,7 +38,7 @@ def light_of_signal(codes: np.ndarray, space: ColorSpace) -> np.ndarray:
         brightest = light.max(initial=0, where=np.isfinite(light))
         for rows in flawed:
             np.nan_to_num(light[rows], copy=False, posinf=brightest, neginf=0)
-    return light
+    return light.clip(-_LARGEST, _LARGEST, out=light)
 
 
 def light_of_picture(
@@ -55,8 +56,7 @@ def light_of_picture(
 def convert(light: np.ndarray, source: Primaries, target: Primaries) -> np.ndarray:
     """Changes the primaries in place, and clips the colours that lie outside the new ones."""
     for rows in strips(light):
-        with np.errstate(all="ignore"):
-            light[rows] = np.fmin(np.fmax(converted(light[rows], source, target), 0), 1e38)
+        light[rows] = np.maximum(converted(light[rows], source, target), 0)
     return light
 
 

@@ -103,7 +103,9 @@ def decode_photo(data: bytes, *, with_gain_map: bool = True) -> Photo:
     elif described == 1:
         space = SRGB
     gain_map = None
-    remarks = ["has several frames or pages, and only the first was used"] * container.several
+    remarks = [
+        "has several frames or pages, and only the first full picture was used"
+    ] * container.several
     if container.gain_map and with_gain_map and not space.is_hdr:
         try:
             gain_map = container.gain_map()

@@ -12,6 +12,7 @@ import imagecodecs
 import numpy as np
 import OpenEXR
 import pytest
+from photo_builders import light_in
 from PIL import Image
 
 from gunet_jax.itmo.baselines.operators import inverse_srgb
@@ -20,9 +21,6 @@ from gunet_jax.media.color.spaces import from_code_points
 from gunet_jax.media.hdr import read_hdr
 from gunet_jax.media.photo import read_photo
 
-BT2020_TO_709 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
-)
 XMP = (
     b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
     b'<rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="4"/>'
@@ -31,27 +29,13 @@ XMP = (
 
 
 @pytest.fixture(autouse=True)
-def in_folder_with_photo(tmp_path, sample_photos, monkeypatch, itmo):
-    monkeypatch.chdir(tmp_path)
+def with_a_photo(in_an_empty_folder, sample_photos, monkeypatch, itmo):
     monkeypatch.setattr("gunet_jax.cli.expand.load_expander", lambda name: itmo)
     shutil.copy(sample_photos / "rocket.jpg", "a.jpg")
 
 
-def from_pq(signal):
-    raised = signal ** (1 / 78.84375)
-    nits = 1e4 * (np.maximum(raised - 0.8359375, 0) / (18.8515625 - 18.6875 * raised)) ** (
-        1 / 0.1593017578125
-    )
-    return nits @ BT2020_TO_709.T
-
-
 def screen_nits(path):
-    data = path.read_bytes()
-    if path.suffix == ".jpg":
-        return 203 * imagecodecs.ultrahdr_decode(data)[..., :3].astype(np.float32)
-    if path.suffix == ".avif":
-        return from_pq(imagecodecs.avif_decode(data) / 1023)
-    return from_pq(cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1] / 65535)
+    return 203 * light_in(path)
 
 
 def test_scene_formats_hold_the_python_calls_light(gunet, itmo, tmp_path, rocket):
@@ -146,7 +130,8 @@ def test_alpha_is_kept(gunet, rocket):
     alpha = np.broadcast_to(np.arange(640) // 4, (427, 640)).astype(np.uint8)
     Image.fromarray(np.dstack([rocket, alpha])).save("in.png")
     for name in ("o.png", "o.exr"):
-        assert gunet("expand", "in.png", "-o", name)[0] == 0
+        assert gunet("expand", "in.png", "-o", name) == (0, "", [])
+    assert "transparency was left out" in gunet("expand", "in.png", "-o", "o.jpg")[2][0]
     np.testing.assert_array_equal(cv2.imread("o.png", -1)[..., 3] // 257, alpha)
     np.testing.assert_allclose(
         OpenEXR.File("o.exr").channels()["RGBA"].pixels[..., 3], alpha / 255, atol=1e-3
@@ -212,6 +197,7 @@ def test_a_failed_write_gives_one_line_and_keeps_the_old_file(gunet, tmp_path, n
         (["-o", "x.gif"], "must end in"),
         (["-o", "x.exr", "--format", "png"], "contradicts"),
         (["-o", "x.png", "--peak-nits", "100"], "--peak-nits"),
+        (["-o", "x.png", "--strength", "2.5"], "--strength"),
         (["b.jpg", "-o", "x.exr"], "need a folder"),
     ],
 )

@@ -90,3 +90,21 @@ def test_a_huge_header_is_refused(tmp_path, header):
     (tmp_path / "a").write_bytes(header + bytes(100))
     with pytest.raises(InputError, match="limit"):
         read_hdr(tmp_path / "a")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "line", [b"PRIMARIES=0.7 0.3 0.2 0.7 0.15 0.06 0.31 0.33", b"EXPOSURE=1e-20"]
+)
+def test_the_largest_radiance_values_stay_finite(read, path, line):
+    """Found by fuzzing."""
+    photo = read(b"#?RGBE\n%s\n\n-Y 1 +X 2\n" % line + bytes([255, 0, 0, 255, 128, 128, 128, 129]))
+    assert np.isfinite(read_hdr(path)).all() and photo.pixels.max() == 255
+
+
+@pytest.mark.parametrize(
+    "line", [b"PRIMARIES=1 1 1 1 1 1 1 1", b"PRIMARIES=0.6 x", b"EXPOSURE=auto"]
+)
+def test_a_senseless_radiance_header_line_is_ignored(read, path, line):
+    read(b"#?RGBE\n%s\n\n-Y 1 +X 1\n" % line + bytes([128, 64, 32, 129]))
+    np.testing.assert_allclose(read_hdr(path), [[[1, 0.5, 0.25]]], rtol=0.02)

@@ -7,6 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from photo_builders import save
 from PIL import Image, ImageCms, ImageOps
 
 from gunet_jax.errors import InputError
@@ -15,31 +16,6 @@ from gunet_jax.media.color.profiles import profile_of
 from gunet_jax.media.color.spaces import ColorSpace
 from gunet_jax.media.metadata.exif import as_stored
 from gunet_jax.media.photo import read_photo
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Reads bytes or a saved Pillow image, under a misleading and awkward name."""
-
-    def read(content, *arguments, **options):
-        path = tmp_path / "фото 写真.JPG"
-        path.write_bytes(
-            content if isinstance(content, bytes) else save(content, *arguments, **options)
-        )
-        return read_photo(path)
-
-    return read
-
-
-@pytest.fixture
-def pixels(coffee):
-    return np.ascontiguousarray(coffee[::10, ::10])
-
-
-def save(image, kind, **options):
-    buffer = io.BytesIO()
-    image.save(buffer, kind, **options)
-    return buffer.getvalue()
 
 
 def distance(a, b):

@@ -7,12 +7,12 @@ import struct
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from gunet_jax.errors import InputError
 from gunet_jax.media.color import profiles
 from gunet_jax.media.color.spaces import ColorSpace
-from gunet_jax.media.files import check_size, decoding
+from gunet_jax.media.files import check_size
 from gunet_jax.media.metadata import exif as exifs
 from gunet_jax.media.metadata import xmp as xmps
 
@@ -23,6 +23,11 @@ XMP, XMP_EXTENSION = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xm
 _START_OF_SCAN, _END_OF_IMAGE = 0xDA, 0xD9
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
+# Frame headers, the tables of coding and quantisation, the restart interval, and the two
+# segments that say whether colours are stored as YCbCr.
+_DECODED = {*_FRAMES, 0xC4, 0xCC, 0xDB, 0xDD, APP0, APP14}
+# For each number of channels, Pillow's mode and the order of the file. Inks are stored inverted.
+_MODES = {1: ("L", "L"), 3: ("RGB", "RGB"), 4: ("CMYK", "CMYK;I")}
 # Compressed data escapes its own 0xFF bytes with a 0, and may hold restart markers.
 _MARKER = re.compile(rb"\xff([^\x00\xd0-\xd8\xff])")
 _LARGEST_PAYLOAD, _PIECE = 65533, 65000
@@ -74,11 +79,11 @@ class Jpeg(NamedTuple):
         return Jpeg(segments, self.scans)
 
     def frame(self) -> Frame | None:
-        for marker, payload in self.segments:
-            if marker in _FRAMES and len(payload) >= 9:
-                size = struct.unpack_from(">BHH", payload)
-                return Frame(marker, *size, payload[6::3], payload[7::3])  # type: ignore[call-arg]
-        return None
+        marker, payload = next((s for s in self.segments if s.marker in _FRAMES), (0, b""))
+        if len(payload) < 9:
+            return None
+        bits, height, width = struct.unpack_from(">BHH", payload)
+        return Frame(marker, bits, height, width, payload[6::3], payload[7::3])
 
     def exif(self) -> bytes:
         return b"".join(self.payloads(exifs.PREFIX))
@@ -113,6 +118,10 @@ def parse_jpeg(data: bytes) -> Jpeg:
     segments, position, first_scan = [], 0, 0
     while (found := _MARKER.search(data, position)) and found[1][0] != _END_OF_IMAGE:
         position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+        if max(position, found.end() + 2) > len(data):
+            # A segment that is cut short would swallow whatever is written after the image.
+            data, found = data[: found.start()], None
+            break
         if not first_scan and found[1][0] == _START_OF_SCAN:
             first_scan = found.start()
         elif not first_scan:
@@ -138,23 +147,22 @@ def decode(jpeg: Jpeg) -> np.ndarray:
     check_size(frame.width, frame.height)
     if frame.width * frame.height > _MOST_PIXELS_PER_BYTE * len(jpeg.scans):
         raise InputError(f"is truncated: too little data for {frame.width}x{frame.height} pixels")
-    # Pillow refuses a picture over malformed metadata, so it sees only what decoding depends on.
-    needed = [
-        s
-        for s in jpeg.segments
-        if s.marker < APP0 or (s.payload.startswith((b"JFIF\0", b"Adobe")) and len(s.payload) >= 12)
-    ]
+    if len(frame.names) not in _MODES:
+        raise InputError(f"is a JPEG of {len(frame.names)} channels, which is not supported")
+    # The decoder sees only what it depends on, so that malformed metadata cannot upset it.
+    needed = [s for s in jpeg.segments if s.marker in _DECODED]
     data = Jpeg(needed, jpeg.scans).encode()
     if jpeg.scans.count(b"\xff\xda") == 1:
         # At the end marker libjpeg paints what is missing grey; without it, it reports the lack.
         data = data[:-2] + bytes(_READ_AHEAD)
-    with decoding():
+    mode, layout = _MODES[len(frame.names)]
+    try:
         # `Image.open` would apply Pillow's limit, which is below a 200-megapixel phone's photos.
-        image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
-        if image.size != (frame.width, frame.height):
-            raise InputError("is damaged: the JPEG has two frame headers")
-        codes = np.atleast_3d(np.asarray(image))
-    return profiles.from_ink(codes, jpeg.profile()) if image.mode == "CMYK" else codes
+        image = Image.frombytes(mode, (frame.width, frame.height), data, "jpeg", layout, "")
+    except ValueError:
+        raise InputError("is truncated or damaged: the JPEG's pixels cannot be decoded") from None
+    codes = np.atleast_3d(np.asarray(image))
+    return profiles.from_ink(codes, jpeg.profile()) if mode == "CMYK" else codes
 
 
 def compress(codes: np.ndarray, **options: Any) -> Jpeg:

@@ -82,10 +82,11 @@ def from_profile(profile: bytes | None, channels: int = 3) -> ColorSpace | None:
         return None
     # A profile's curves end at SDR white, so it declares HDR by a tag or, before 2022, by its name.
     tags = _tags(profile)
-    if len(points := tags.get(b"cicp", b"")[8:10]) == 2 and points[1] in HDR_TRANSFERS:
+    points = tags.get(b"cicp", b"")[8:10]
+    if channels < 4 and len(points) == 2 and points[1] in HDR_TRANSFERS:
         return from_code_points(*points)
     name = tags.get(b"desc", b"").replace(b"\0", b"")
-    if found := re.search(rb"(?<![A-Za-z])(PQ|HLG)(?![a-z])", name):
+    if channels < 4 and (found := re.search(rb"(?<![A-Za-z])(PQ|HLG)(?![A-Za-z0-9])", name)):
         return ColorSpace(DISPLAY_P3 if b"P3" in name else BT2020, found[1].decode())
     space = ColorSpace(profile=profile)
     try:
@@ -140,9 +141,8 @@ def convert(codes: np.ndarray, source: ColorSpace, target: ColorSpace) -> np.nda
     """(H, W, 1 or 3) -> (H, W, 3) of the same type. Colours outside the target are clipped."""
     if source == target and codes.shape[-1] == 3:
         return codes
-    codes, source = to_working_space(codes, source)
-    if source._replace(profile=b"") == target:
-        return codes
+    if target == ColorSpace(working_primaries(source)) and target.primaries in _WORKING_PRIMARIES:
+        return to_working_space(codes, source)[0]
     return _transform(codes, source, target, codes.dtype)
 
 
