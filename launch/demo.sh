@@ -13,4 +13,4 @@ portrait.rotate(10, Image.Resampling.BICUBIC).crop((120, 20, 400, 300)).save("de
 END
 gunet upscale demo/small.png --ref demo/sharp.png -o demo/astronaut.png --usage --overwrite
 echo "demo/astronaut.png is small.png, enlarged with the help of sharp.png."
-echo "Open demo/rocket.preview.png (four exposures), or demo/rocket.jpg on an HDR screen."
+echo "Open demo/rocket.preview.png (before, after and the rise), or demo/rocket.jpg on an HDR screen."

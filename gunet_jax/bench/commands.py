@@ -19,6 +19,13 @@ from gunet_jax.media.photo import encode_jpeg
 _PHOTO_SIZES = {"0.3": "640x480", "12": "4000x3000", "120": "12640x9480"}
 
 
+def _worker_of(batch: psutil.Popen) -> psutil.Process:
+    """The command hands several files to a process of their own, which holds the memory."""
+    while batch.poll() is None and not batch.children():
+        time.sleep(0.01)
+    return next(iter(batch.children()), batch) if batch.poll() is None else batch
+
+
 def _run(work: str, folder: str, command: str, runs: int = 3) -> Record:
     """Times a command by the median of `runs`. With 1, an earlier row must have compiled it."""
     times, peak = [], 0
@@ -26,7 +33,8 @@ def _run(work: str, folder: str, command: str, runs: int = 3) -> Record:
         start = time.perf_counter()
         arguments = [sys.executable, "-m", "gunet_jax.cli", *command.split()]
         with psutil.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL) as process:
-            peak = watch_memory(process, lambda process=process: process.poll() is not None)  # type: ignore[misc]
+            watched = _worker_of(process) if "many" in command.split() else process
+            peak = watch_memory(watched, lambda process=process: process.poll() is not None)  # type: ignore[misc]
         if process.returncode:
             raise RuntimeError(f"gunet {command} failed")
         times.append(time.perf_counter() - start)
