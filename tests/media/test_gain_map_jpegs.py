@@ -17,6 +17,7 @@ from gunet_jax.errors import InputError
 from gunet_jax.itmo.data.dataset import scenes_in
 from gunet_jax.media.color.primaries import BT709, BT2020, DISPLAY_P3, converted
 from gunet_jax.media.hdr import find_hdr_files, read_hdr
+from gunet_jax.media.saved_photo import write_photo
 
 GREY, FULL = np.full((16, 24, 3), 128, np.uint8), np.full((4, 6), 255, np.uint8)
 APPLE = 'xmlns:HDRGainMap="http://ns.apple.com/HDRGainMap/1.0/" HDRGainMap:HDRGainMapVersion="1"'
@@ -58,10 +59,12 @@ def test_xmp_with_another_prefix_three_channels_a_gamma_and_default_offsets(read
         "<hdrgm:Gamma>2</hdrgm:Gamma>",
     ).replace(b"hdrgm", b"gm")
     preview = save(GREY[::2, ::2], "JPEG")
-    read(save(GREY, "JPEG") + preview + save(FULL // 255 * 64, "JPEG", xmp=packet))
+    photo = read(save(GREY, "JPEG") + preview + save(FULL // 255 * 64, "JPEG", xmp=packet))
     stops = -1 + np.array([2, 3, 4]) * (64 / 255) ** 0.5
     wanted = (linear(128 / 255) + 1 / 64) * 2**stops - 1 / 64
     np.testing.assert_allclose(read_hdr(path)[5, 5], wanted, rtol=1e-3)
+    write_photo(copy := path.with_name("copy.jpg"), photo)
+    np.testing.assert_allclose(by_libultrahdr(copy.read_bytes())[5, 5], wanted, rtol=0.02)
 
 
 @pytest.mark.parametrize(

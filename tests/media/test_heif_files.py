@@ -9,6 +9,7 @@ import pytest
 from photo_builders import HDRGM, apple_exif, heic, linear, relative_error, save, xmp
 from PIL import Image
 
+from gunet_jax.errors import InputError
 from gunet_jax.media.codecs import avif
 from gunet_jax.media.codecs.heif_items import Item, encode_items, read_items
 from gunet_jax.media.hdr import read_hdr
@@ -45,6 +46,15 @@ def test_a_second_picture_in_a_heic_is_mentioned_and_a_thumbnail_is_not(read, co
     both.save(file)
     assert "only the first" in read(file.getvalue()).remarks[0]
     assert not read(heic(np.ascontiguousarray(coffee[:128, :128]), thumbnails=[64])).remarks
+
+
+def test_a_grid_that_lacks_tiles_is_refused(read, coffee):
+    data = heic(np.ascontiguousarray(coffee[:128, :192]), tile_size=64)
+    assert b"grid" in data and read(data).pixels.shape == (128, 192, 3)
+    half = data[: len(data) // 2]
+    for broken in (half, half.ljust(len(data), b"\0")):
+        with pytest.raises(InputError, match="truncated"):
+            read(broken)
 
 
 def with_meta_last(data):

@@ -85,6 +85,11 @@ def _decode_avif(data: bytes, item: Item, configuration: bytes) -> np.ndarray:
 
 def _decode(data: bytes, items: Items, item: Item) -> np.ndarray:
     """Decodes a file whose primary item is `item`, and turns it upright."""
+    # libheif would leave a grid's missing tiles blank, and report no error. A download that was
+    # broken off leaves them either cut away or filled with zeros.
+    tiles = [items[number] for number in item.references.get(b"dimg", ())]
+    if any(tile.truncated or not any(tile.data[:4]) for tile in tiles):
+        raise InputError("is truncated")
     extent = item.find(b"ispe")
     check_size(int.from_bytes(extent[4:8]), int.from_bytes(extent[8:12]))
     if configuration := _coded(items, item).find(b"av1C"):

@@ -22,6 +22,7 @@ class Item:
     references: dict[bytes, list[int]] = dataclasses.field(default_factory=dict)
     hidden: bool = False
     content_type: bytes = b""
+    truncated: bool = False
 
     @property
     def data(self) -> bytes:
@@ -80,6 +81,7 @@ def _read_locations(box: _Reader, items: Mapping[int, Item], sources: list[memor
             box.take(index_size if version else 0)
             start, length = base + box.number(offset_size), box.number(length_size)
             item.extents.append(source[start : start + length if length else None])
+            item.truncated |= start + length > len(source)
             if (room := room - len(item.extents[-1]) - 1) < 0:
                 raise InputError("is damaged: its items are longer than the file")
 

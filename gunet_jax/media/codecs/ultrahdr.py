@@ -75,9 +75,12 @@ def read(data: bytes) -> Container:
 
 
 def _gain_map_image(gain_map: GainMap, orientation: int) -> bytes:
-    coding, image = gain_map.coding, gain_map.jpeg
+    codes, coding, image = gain_map
+    if codes.shape[-1] == 1 and any(len(set(values)) > 1 for values in coding[:5]):
+        # With a grey map, libultrahdr would give every channel the first one's values.
+        codes, image = codes.repeat(3, axis=-1), None
     if not image:
-        codes = exif.as_stored(with_depth(gain_map.codes, np.uint8), orientation)
+        codes = exif.as_stored(with_depth(codes, np.uint8), orientation)
         image = jpegs.compress(codes, quality=92, subsampling=0)
     segments = jpegs.xmp_segments(gain_maps.to_xmp(coding))
     segments.append(Segment(APP2, _ISO + gain_maps.to_iso(coding)))
