@@ -3,8 +3,10 @@
 (none)         the paper's network, inputs and loss on small crops; a few minutes on two cores
 smoke          a tiny run, under a minute
 paper          the paper's settings; a week on its GPU
-release        makes the shipped `itmo`; see docs/model-card.md
+release-small  the first stage of the shipped `itmo`
+release        its second stage, and the variant to fine-tune; see docs/model-card.md
 paper-release  makes the shipped `itmo-paper`
+recipe         the network that was `itmo` in version 0.2, which raises only clipped highlights
 """
 
 from ml_collections import ConfigDict, config_dict
@@ -17,7 +19,7 @@ def _default() -> ConfigDict:
     config.loss = "l1_cosine"  # Or "pu21".
 
     config.model = model = ConfigDict()
-    model.name = "unet"  # Or "recipe", "expandnet", "colornet", "hdrcnn".
+    model.name = "unet"  # Or "gain", "recipe", "expandnet", "colornet", "hdrcnn".
     model.unet = unet = ConfigDict()  # See gunet_jax.UNet.
     unet.features = (16, 32, 64, 128)
     unet.down = "strided"
@@ -31,6 +33,12 @@ def _default() -> ConfigDict:
     unet.context = False
     unet.batch_norm = True
     unet.padding = "reflect"
+    # These apply to "gain" and "recipe", which study a grid of samples and not the whole photo.
+    model.cells = 96  # Along each side of the grid.
+    model.pipeline = pipeline = ConfigDict()  # See gunet_jax/itmo/gain_tiles.py.
+    pipeline.cell = 6
+    pipeline.grain = 0.0
+    pipeline.screen = ()
 
     config.data = data = ConfigDict()
     data.train_dir = ""  # .exr, .hdr and .pfm files at any depth; "" generates scenes.
@@ -38,9 +46,10 @@ def _default() -> ConfigDict:
     data.photo_dir = ""  # Ordinary photos to make further scenes from.
     data.photo_share = 0.2
     data.screenshot_share = 0.0  # Of examples, with "cameras" inputs.
+    data.overlays = 0  # How many pages, captions and skies are drawn for "gain", of each.
     data.generated_scenes = 64
     data.validation_fraction = 0.1
-    data.inputs = "tone_mappers"  # Or "cameras".
+    data.inputs = "tone_mappers"  # Or "cameras", or "phones", which includes those.
     data.crop = 64  # The side that views are resized to.
     data.smallest_crop = 384
     data.perspective = False  # Treats 2:1 images as panoramas, and mirrors views.
@@ -72,6 +81,8 @@ def _smoke(config: ConfigDict) -> None:
     config.steps = 10
     config.model.unet.update(features=(8,), bottleneck=1)
     config.data.update(generated_scenes=4, crop=32)
+    if config.model.name == "gain":
+        config.model.cells, config.data.overlays = 16, 4
     config.report.update(log_every=5, validation_views=2, validation_size=32)
     config.eval.longest_side = 192
     config.benchmark.update(parts="inference,train", sizes="256x256", seconds=0.1)
@@ -102,7 +113,7 @@ def _paper_release(config: ConfigDict) -> None:
     config.report.update(validate_every=2000, validation_views=96, validation_size=192)
 
 
-def _release(config: ConfigDict) -> None:
+def _recipe(config: ConfigDict) -> None:
     _paper_release(config)
     config.update(steps=12_000, batch_size=16)
     config.optimizer.update(decay_end=config.steps, learning_rate=4e-3)
@@ -122,7 +133,34 @@ def _release(config: ConfigDict) -> None:
     config.eval.shipped = "itmo"
 
 
-_VARIANTS = {"smoke": _smoke, "paper": _paper, "release": _release, "paper-release": _paper_release}
+def _release(config: ConfigDict) -> None:
+    _recipe(config)
+    config.update(steps=16_000, batch_size=12)
+    config.optimizer.update(decay_end=config.steps, learning_rate=2.5e-3)
+    config.model.update(name="gain", cells=64)
+    config.model.unet.features = (16, 32, 48, 64)
+    config.model.pipeline.update(cell=4, grain=0.01, screen=(1.5, 4.0, 0.7))
+    config.data.update(inputs="phones", crop=128, screenshot_share=0.0, overlays=1500)
+    config.data.update(validation_fraction=0.08, pool_images=640)
+    config.report.update(validate_every=10_000, validation_views=40, validation_size=256)
+
+
+def _release_small(config: ConfigDict) -> None:
+    """Telling one tone curve from another takes many examples, and small ones are cheap."""
+    _release(config)
+    config.update(steps=16_000, batch_size=24)
+    config.optimizer.update(decay_end=2 * config.steps, learning_rate=4e-3)
+    config.model.cells, config.data.crop = 32, 64
+
+
+_VARIANTS = {
+    "smoke": _smoke,
+    "paper": _paper,
+    "release": _release,
+    "release-small": _release_small,
+    "paper-release": _paper_release,
+    "recipe": _recipe,
+}
 
 
 def get_config(variant: str = "") -> ConfigDict:

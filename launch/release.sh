@@ -13,16 +13,18 @@ train() { # CONFIG VARIANT FLAG...
     ${STEPS:+--config.steps=$STEPS --config.optimizer.decay_end=$STEPS} "${@:3}" "${flags[@]}"
   weights=runs/$1-$2/weights.safetensors
 }
+in_two_stages() { # CONFIG FIRST_VARIANT
+  if [[ ${flags[*]} == *init_from* ]]; then
+    train "$1" release
+  else
+    train "$@"
+    train "$1" release --config.init_from="$weights"
+  fi
+}
 case $model in
-  release | paper-release) train itmo "$model" ;;
-  refsr)
-    if [[ ${flags[*]} == *init_from* ]]; then
-      train refsr release
-    else
-      train refsr release-single
-      train refsr release --config.init_from="$weights"
-    fi
-    ;;
+  release) in_two_stages itmo release-small ;;
+  paper-release) train itmo "$model" ;;
+  refsr) in_two_stages refsr release-single ;;
   *) echo "no model $model; choose release, paper-release or refsr" >&2 && exit 2 ;;
 esac
 cp "$weights" "${OUT:-runs}/$model.safetensors"

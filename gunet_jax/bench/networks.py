@@ -14,8 +14,7 @@ from gunet_jax.bench.inputs import photo_of_size
 from gunet_jax.bench.measure import Record, race, with_rates, working_memory
 from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.loading import wrap_network
-from gunet_jax.itmo.networks import PaperNet, create_network, predictor
-from gunet_jax.itmo.recipe_net import RecipeNet
+from gunet_jax.itmo.networks import GRID_NETWORKS, PaperNet, create_network, predictor
 from gunet_jax.models.initial import random_variables
 from gunet_jax.spectral.networks import PARTS, create_unet
 from gunet_jax.training.step import compute_dtype
@@ -31,9 +30,9 @@ def _sweep(
     variables = random_variables(network)
     predict: Callable
     place: Callable
-    # The recipe network is nothing without its tiles, so it is timed from host to host.
-    if isinstance(network, RecipeNet):
-        predict, place = wrap_network(network, variables), np.asarray
+    # A grid network is nothing without its tiles, so it is timed from host to host.
+    if isinstance(network, GRID_NETWORKS):
+        predict, place = wrap_network(network, variables, config.model.to_dict()), np.asarray
     else:
         predict, place = predictor(network, variables), jax.device_put
     for size in config.benchmark.sizes.split(","):

@@ -62,8 +62,8 @@ def create_parser() -> argparse.ArgumentParser:
         "--model",
         default="itmo",
         metavar="NAME_OR_WORKDIR",
-        help="itmo (the default), itmo-paper, srgb, gamma, lan, aky, mas, bnt, kov, huo, rem,"
-        " a workdir or a weights file",
+        help="itmo (the default), itmo-paper, srgb, gamma, curve, lan, aky, mas, bnt, kov, huo,"
+        " rem, a workdir or a weights file",
     )
     expand.add_argument(
         "--strength",

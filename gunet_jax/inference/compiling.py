@@ -13,22 +13,33 @@ from typing import Any
 import jax
 
 from gunet_jax.inference.cpu.xla import tuned_jit
+from gunet_jax.inference.traces import with_kept_trace
 
 _MOST_SIZES = 40
 _sizes: set[tuple] = set()
 _programs: weakref.WeakSet = weakref.WeakSet()
+_trace_folder: Path | None = None
 
 
 def is_traced(arrays: Any) -> bool:
     return any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arrays))
 
 
-def jit_network(function: Callable, static_argnums: tuple[int, ...] = ()) -> Any:
-    """`jax.jit` for inference, which is tuned for a CPU unless another jit calls it."""
+def jit_network(
+    function: Callable, static_argnums: tuple[int, ...] = (), *, keep_trace: bool = False
+) -> Any:
+    """`jax.jit` for inference, which is tuned for a CPU unless another jit calls it.
+
+    Args:
+        keep_trace: lets commands keep the traced program too; see `with_kept_trace`.
+    """
 
     @functools.cache  # This waits for the first call, since importing must not start JAX's backend.
     def compiled() -> Callable:
-        _programs.add(program := tuned_jit(function, static_argnums=static_argnums))
+        traced = function
+        if keep_trace and _trace_folder:
+            traced = with_kept_trace(function, static_argnums, _trace_folder)
+        _programs.add(program := tuned_jit(traced, static_argnums=static_argnums))
         return program
 
     def call(*arguments: Any) -> Any:
@@ -79,11 +90,15 @@ def _heal_damaged_entries() -> None:
 
 def keep_compilations() -> None:
     """Caches programs on disk. Only commands call this, since it changes JAX's global settings."""
+    global _trace_folder
     if not jax.config.values["jax_compilation_cache_dir"]:
         # Without a writable home, every run compiles.
         with contextlib.suppress(OSError, RuntimeError):
             folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gunet-jax")
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    # JAX's cache may also be in a bucket, which it alone can reach.
+    if (cache := jax.config.values["jax_compilation_cache_dir"]) and "://" not in cache:
+        _trace_folder = Path(cache, "traces")
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
     _heal_damaged_entries()

@@ -1,6 +1,6 @@
-"""From scene light to what an HDR screen shows: the photo's own look, with raised highlights.
+"""What every method shares on the way to a screen: the settings, and a gain from scene light.
 
-`headroom` is the screen's peak over SDR white. Functions take a tile of a photo and its light.
+`headroom` is the screen's peak over SDR white.
 """
 
 import jax
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from gunet_jax.errors import InputError
 from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.cpu.barrier import materialize
+from gunet_jax.media.color.spaces import SDR_WHITE_NITS
 from gunet_jax.ops.color import (
     luminance,
     power,
@@ -17,7 +18,7 @@ from gunet_jax.ops.color import (
     to_unit_range,
 )
 
-SDR_WHITE_NITS = 203.0
+_DEEP_SHADOW = 0.01
 
 
 def check_settings(strength: float, peak_nits: float) -> None:
@@ -41,7 +42,7 @@ def _brightest(rgb: jax.Array) -> jax.Array:
 
 @jit_network
 def gain_from_light(tile: jax.Array, light: jax.Array, headroom: float) -> jax.Array:
-    """(..., 1): 1 in shadows and mid-tones, and never so much that a channel passes the peak."""
+    """The (..., 1) gain is 1 in shadows and mid-tones, and lets no channel pass the peak."""
     sdr = linear(tile)
     top = jnp.maximum(_brightest(sdr), 1e-6)
     rise = jnp.maximum(luminance(light) / jnp.maximum(luminance(sdr), 1e-6) - 1, 0)
@@ -51,11 +52,11 @@ def gain_from_light(tile: jax.Array, light: jax.Array, headroom: float) -> jax.A
     return jnp.minimum(1 + rise * room / (rise + room), headroom)
 
 
-@jit_network
-def with_strength(tile: jax.Array, light: jax.Array, strength: float) -> jax.Array:
-    """Scales, in stops, the difference between the light and the photo as it is."""
-    sdr = linear(tile)
-    return (sdr + 1e-4) * power((light + 1e-4) / (sdr + 1e-4), strength) - 1e-4
+def with_strength(plain: jax.Array, light: jax.Array, strength: float | jax.Array) -> jax.Array:
+    """Scales, in stops, the difference between the light and the photo's `plain` linear values."""
+    # Without the offset, a strength above 1 would raise black without bound.
+    ratio = (light + _DEEP_SHADOW) / (plain + _DEEP_SHADOW)
+    return jnp.maximum(plain + (plain + _DEEP_SHADOW) * (power(ratio, strength) - 1), 0)
 
 
 @jit_network

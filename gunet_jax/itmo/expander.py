@@ -5,8 +5,8 @@ each on its own. Video steadies the plans, and each file format adds its encodin
 """
 
 import abc
-import functools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,15 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gunet_jax.inference.arrays import as_photo, count_params
+from gunet_jax.inference.arrays import as_photo
 from gunet_jax.inference.compiling import jit_network
-from gunet_jax.inference.cpu.gathers import interpolate
 from gunet_jax.inference.tiles import TileFunction, map_tiles, sample_grid
 from gunet_jax.itmo import display
-from gunet_jax.itmo.recipe_net import Recipe, RecipeNet, calm_wide_regions, render
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import to_unit_range
-from gunet_jax.ops.resize import bilinear_rows, source_positions
 from gunet_jax.training.weights import TrainingRun
 
 _GAIN_SAMPLES = 192
@@ -44,85 +41,94 @@ class Renditions(NamedTuple):
     """(rows, columns, 1) the factor, of at least 1, by which an HDR screen raises the photo."""
 
 
-def _is_panorama(photo: Any) -> Any:
-    """2:1, with a left edge that continues the right as well as its own neighbours do."""
-    height, width = map(photo.__array_namespace__().asarray, photo.shape[:2])
-    edges = photo.take(np.arange(-2, 2) % width, axis=1, mode="clip").astype(np.float32)
-    steps = abs(edges[:, 1:] - edges[:, :-1]).mean(axis=(0, 2))
-    wraps = steps[1] <= 2 * (steps[0] + steps[2]) + 0.01 * edges[:, 2].mean()
-    return (width == 2 * height) & (height >= 16) & wraps
-
-
 @jax.jit
 def _cross_fade(a: jax.Array, b: jax.Array, columns: jax.Array, width: int) -> jax.Array:
     """`b` at the image's sides, and `a` in its middle."""
     return a + jnp.cos(jnp.pi * (columns[None, :, None] + 0.5) / width) ** 2 * (b - a)
 
 
+@jax.jit
+def _between(start: Any, goal: Any, share: float) -> Any:
+    return jax.tree.map(lambda a, b: a + share * (b - a), start, goal)
+
+
 class Expander(abc.ABC):
     """Call it on an HxWx3 uint8, uint16 or [0, 1] float sRGB photo.
 
-    Returns HxWx3 float32 linear BT.709 light in which 1.0 is SDR white.
+    Returns HxWx3 float32 linear BT.709 scene light, in which 1.0 is SDR white. `strength`, from 0
+    to 2, multiplies each pixel's rise in stops.
     """
 
     num_params: int = 0
     training: TrainingRun | None = None
     traces_any_size = False
     """Whether `traced` takes a photo whose height and width are symbols."""
+    plan_is_reusable = False
+    """Whether a plan suits a similar frame too. If not, it holds its own frame's pixels."""
 
     @abc.abstractmethod
     def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
         """Studies a checked photo, as if its first `roll` columns were moved to its end."""
 
     @abc.abstractmethod
-    def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
-        """Gives the light of any tile of a photo of this shape."""
+    def render(
+        self, plan: Plan, photo: np.ndarray, roll: int, strength: float, headroom: float
+    ) -> Renditions:
+        """Gives any tile of the photo, whose columns are counted as in the plan."""
 
-    def tiles(self, photo: np.ndarray) -> TileFunction:
-        """Gives the light of any tile of a checked photo."""
-        direct = self.renderer(self.plan(photo), photo.shape)
-        return self._without_seam(photo, direct) if _is_panorama(photo) else direct
+    def approach(self, plan: Plan, goal: Plan, rate: float) -> Plan:
+        """The plan of a video's next frame, which goes the share `rate` of the way to `goal`."""
+        if self.plan_is_reusable:
+            return _between(plan, goal, rate)
+        return goal._replace(gain=_between(plan.gain, goal.gain, rate))
 
-    def traced(self, photo: Any) -> jax.Array:
-        """What a call returns, as one tile of a traced photo, for export."""
-        height, width = photo.shape[:2]
-        arange = jnp.arange if self.traces_any_size else np.arange
-        whole: tuple[Any, Any, Any] = (photo, arange(height), arange(width))
-        direct = self.renderer(self.plan(photo), photo.shape)
-        if isinstance(width, int) and width != 2 * height:
-            return direct(*whole)
-        return jax.lax.cond(
-            _is_panorama(photo),
-            lambda: self._without_seam(photo, direct)(*whole),
-            lambda: direct(*whole),
-        )
+    def is_panorama(self, photo: Any) -> Any:
+        """2:1, with a left edge that continues the right as well as its own neighbours do."""
+        height, width = map(photo.__array_namespace__().asarray, photo.shape[:2])
+        edges = photo.take(np.arange(-2, 2) % width, axis=1, mode="clip").astype(np.float32)
+        steps = abs(edges[:, 1:] - edges[:, :-1]).mean(axis=(0, 2))
+        wraps = steps[1] <= 2 * (steps[0] + steps[2]) + 0.01 * edges[:, 2].mean()
+        return (width == 2 * height) & (height >= 16) & wraps
 
-    def _without_seam(self, photo: np.ndarray, direct: TileFunction) -> TileFunction:
+    def _without_seam(self, photo: np.ndarray, direct: Renditions, *settings: float) -> Renditions:
         """A second plan has its border on the opposite side; each fades out towards its own."""
         width = photo.shape[1]
-        turned = self.renderer(self.plan(photo, width // 2), photo.shape)
-        return lambda tile, rows, columns: _cross_fade(
-            direct(tile, rows, columns),
-            turned(tile, rows, columns - width // 2 + width * (columns < width // 2)),
-            columns,
-            width,
-        )
+        half = width // 2
+
+        def joined(direct: TileFunction, turned: TileFunction) -> TileFunction:
+            return lambda tile, rows, columns: _cross_fade(
+                direct(tile, rows, columns),
+                turned(tile, rows, columns - half + width * (columns < half)),
+                columns,
+                width,
+            )
+
+        turned = self.render(self.plan(photo, half), photo, half, *settings)
+        return Renditions(*map(joined, direct, turned))
 
     def renditions(
         self, photo: np.ndarray, *, strength: float = 1.0, peak_nits: float = 1000.0
     ) -> Renditions:
         """Studies a checked photo once, for any number of results."""
         display.check_settings(strength, peak_nits)
-        light_of, headroom = self.tiles(photo), peak_nits / display.SDR_WHITE_NITS
+        settings = float(strength), peak_nits / display.SDR_WHITE_NITS
+        direct = self.render(self.plan(photo), photo, 0, *settings)
+        return self._without_seam(photo, direct, *settings) if self.is_panorama(photo) else direct
 
-        def light(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
-            full = light_of(tile, *place)
-            return full if strength == 1 else display.with_strength(tile, full, strength)
-
-        def screen_gain(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
-            return display.gain_from_light(tile, light(tile, *place), headroom)
-
-        return Renditions(light, screen_gain)
+    def traced(self, photo: Any) -> jax.Array:
+        """What a call returns, as one tile of a traced photo, for export."""
+        height, width = photo.shape[:2]
+        arange = jnp.arange if self.traces_any_size else np.arange
+        whole: tuple[Any, Any, Any] = (photo, arange(height), arange(width))
+        settings = 1.0, math.inf
+        direct = self.render(self.plan(photo), photo, 0, *settings)
+        if isinstance(width, int) and width != 2 * height:
+            return direct.light(*whole)
+        return jax.lax.cond(
+            self.is_panorama(photo),
+            lambda: self._without_seam(photo, direct, *settings).light(*whole),
+            lambda: direct.light(*whole),
+        )
 
     def __call__(self, photo: ArrayLike, *, strength: float = 1.0) -> np.ndarray:
         photo = as_photo(photo)
@@ -137,12 +143,39 @@ class Expander(abc.ABC):
         return map_tiles(lambda tile, *place: display.raised(tile, gain(tile, *place)), photo)
 
 
+class LightExpander(Expander):
+    """For a method that predicts scene light alone, from which a screen's gain is derived."""
+
+    @abc.abstractmethod
+    def light(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
+        """Gives the light of any tile of a photo of this shape."""
+
+    def render(
+        self, plan: Plan, photo: np.ndarray, roll: int, strength: float, headroom: float
+    ) -> Renditions:
+        full = self.light(plan, photo.shape)
+
+        def light(tile: np.ndarray, *place: np.ndarray) -> jax.Array:
+            return _at_strength(tile, full(tile, *place), strength)
+
+        chosen: TileFunction = full if strength == 1 else light
+        return Renditions(
+            chosen,
+            lambda tile, *place: display.gain_from_light(tile, chosen(tile, *place), headroom),
+        )
+
+
+@jit_network
+def _at_strength(tile: jax.Array, light: jax.Array, strength: float) -> jax.Array:
+    return display.with_strength(display.linear(tile), light, strength)
+
+
 @jax.jit
 def _gain_of_samples(photo: jax.Array, light: jax.Array) -> jax.Array:
     return sdr_white_gain(to_unit_range(photo), light)
 
 
-class WholeImageExpander(Expander):
+class WholeImageExpander(LightExpander):
     """For a method that maps the whole photo to relative light at once."""
 
     def __init__(self, method: Callable[[np.ndarray], Any], num_params: int = 0) -> None:
@@ -159,7 +192,7 @@ class WholeImageExpander(Expander):
         )
         return Plan(_gain_of_samples(*samples), light)
 
-    def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
+    def light(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
         gain = plan.content.__array_namespace__().asarray(plan.gain)
 
         def light(tile: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Any:
@@ -167,52 +200,3 @@ class WholeImageExpander(Expander):
             return gain * (band if len(band) == len(rows) else band[rows - rows[0]])
 
         return light
-
-
-@jit_network
-def _render_tile(
-    plan: Plan, size: tuple[int, int], tile: jax.Array, rows: jax.Array, columns: jax.Array
-) -> jax.Array:
-    curve, maps = plan.content
-    across = bilinear_rows(maps.shape[2], size[1], columns)
-    maps = jnp.matmul(maps, across.T, precision="highest")
-    maps = interpolate(maps, source_positions(maps.shape[1], size[0], rows), 1)
-    return plan.gain * render(to_unit_range(tile), curve, maps)
-
-
-class RecipeExpander(Expander):
-    """Runs a `RecipeNet` on a grid of one fixed size, whatever the photo's.
-
-    Args:
-        cells: along each side of the recipe's maps.
-        cell: samples along each side of a cell.
-    """
-
-    traces_any_size = True
-
-    def __init__(
-        self, network: RecipeNet, variables: Mapping[str, Any], *, cells: int = 96, cell: int = 6
-    ) -> None:
-        self.num_params = count_params(variables)
-        self._variables, self._side = jax.device_put(variables), cells * cell
-
-        @jax.jit
-        def plan(variables: Mapping[str, Any], samples: jax.Array, peak: jax.Array) -> Plan:
-            samples = to_unit_range(samples)
-            recipes: Any = network.apply(variables, samples[None], cell, method="analyse")
-            curve, maps = recipes.curve[0], calm_wide_regions(recipes.maps[0], samples, cell)
-            # Each cell's centre, and one grey pixel at the photo's peak, taken not to rise.
-            centres = samples[cell // 2 :: cell, cell // 2 :: cell].reshape(1, -1, 3)
-            probes = jnp.hstack([centres, jnp.full((1, 1, 3), to_unit_range(peak))])
-            light = render(
-                probes, curve, jnp.pad(maps.reshape(len(maps), 1, -1), [(0, 0), (0, 0), (0, 1)])
-            )
-            return Plan(sdr_white_gain(probes, light), Recipe(curve, maps))
-
-        self._plan = plan
-
-    def plan(self, photo: np.ndarray, roll: int = 0) -> Plan:
-        return self._plan(self._variables, sample_grid(photo, self._side, roll=roll), photo.max())
-
-    def renderer(self, plan: Plan, shape: tuple[int, ...]) -> TileFunction:
-        return functools.partial(_render_tile, plan, shape[:2])

@@ -1,6 +1,8 @@
 """From saved weights to an expander."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,9 +12,14 @@ from flax import traverse_util
 from gunet_jax.inference.arrays import count_params
 from gunet_jax.inference.compiling import forgetting_old_sizes, jit_network
 from gunet_jax.itmo.baselines.expandnet import ExpandNet
-from gunet_jax.itmo.expander import Expander, RecipeExpander, WholeImageExpander
+from gunet_jax.itmo.baselines.recipe_expander import RecipeExpander
+from gunet_jax.itmo.baselines.recipe_net import RecipeNet
+from gunet_jax.itmo.expander import Expander, WholeImageExpander
+from gunet_jax.itmo.gain_expander import GainExpander
+from gunet_jax.itmo.gain_net import GainNet
+from gunet_jax.itmo.gain_tiles import Pipeline
 from gunet_jax.itmo.networks import create_network, predictor
-from gunet_jax.itmo.recipe_net import RecipeNet
+from gunet_jax.itmo.screen import ScreenCurve
 from gunet_jax.media.files import blaming
 from gunet_jax.ops.color import stretch, to_unit_range
 from gunet_jax.training.task import Variables
@@ -20,14 +27,22 @@ from gunet_jax.training.weights import TrainingRun, Weights
 
 
 def expander_for(weights: Weights) -> Expander:
-    expander = wrap_network(create_network(weights.config["model"]), weights.variables)
+    config = weights.config["model"]
+    expander = wrap_network(create_network(config), weights.variables, config)
     expander.training = TrainingRun(weights.config)
     return expander
 
 
-def wrap_network(network: nn.Module, variables: Variables) -> Expander:
+def wrap_network(network: nn.Module, variables: Variables, config: Mapping[str, Any]) -> Expander:
+    """`config` is `config.model`, whose `pipeline` says how the network's result is rendered."""
+    settings = config["pipeline"]
+    if isinstance(network, GainNet):
+        screen = ScreenCurve(*settings["screen"])
+        return GainExpander(
+            network, variables, Pipeline(config["cells"], **{**settings, "screen": screen})
+        )
     if isinstance(network, RecipeNet):
-        return RecipeExpander(network, variables)
+        return RecipeExpander(network, variables, cells=config["cells"], cell=settings["cell"])
     return WholeImageExpander(predictor(network, variables), count_params(variables))
 
 

@@ -15,7 +15,8 @@ from gunet_jax.inference.cpu.large_unet import in_strips, unimplemented_fields
 from gunet_jax.itmo.baselines.colornet import ColorNet
 from gunet_jax.itmo.baselines.expandnet import ExpandNet
 from gunet_jax.itmo.baselines.hdrcnn import HdrCnn
-from gunet_jax.itmo.recipe_net import RecipeNet
+from gunet_jax.itmo.baselines.recipe_net import RecipeNet
+from gunet_jax.itmo.gain_net import GainNet
 from gunet_jax.models.unet import UNet
 from gunet_jax.ops.color import to_unit_range
 
@@ -54,7 +55,9 @@ def predictor(network: nn.Module, variables: Mapping[str, Any]) -> Callable[[Any
     return forgetting_old_sizes(functools.partial(predict, jax.device_put(variables)))
 
 
-_WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet}
+_WITH_UNET = {"unet": PaperNet, "recipe": RecipeNet, "gain": GainNet}
+GRID_NETWORKS = (GainNet, RecipeNet)
+"""These study a small grid of cells, and their expanders render the photo from the result."""
 _FIXED = {"expandnet": ExpandNet, "colornet": ColorNet, "hdrcnn": HdrCnn}
 
 

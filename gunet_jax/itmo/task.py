@@ -2,6 +2,8 @@
 
 import collections
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +11,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gunet_jax.errors import InputError
+from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.itmo import losses
-from gunet_jax.itmo.data import cameras
+from gunet_jax.itmo.data import cameras, phones
 from gunet_jax.itmo.data.dataset import Dataset
 from gunet_jax.itmo.data.graphics import random_screenshot
 from gunet_jax.itmo.data.tone_mappers import random_tone_map
 from gunet_jax.itmo.data.views import Pool, random_view
-from gunet_jax.itmo.evaluation.conditions import RELEASE_CONDITIONS, make_inputs
+from gunet_jax.itmo.evaluation.conditions import MODERN_CONDITIONS, RELEASE_CONDITIONS, make_inputs
 from gunet_jax.itmo.evaluation.protocols import release_scores
-from gunet_jax.itmo.networks import create_network
+from gunet_jax.itmo.loading import wrap_network
+from gunet_jax.itmo.networks import GRID_NETWORKS, create_network
 from gunet_jax.itmo.scaling import sdr_white_gain, to_1000_nits
 from gunet_jax.ops.color import luminance, stretch, to_unit_range
 from gunet_jax.ops.exposures import exposure_strip
@@ -27,7 +31,8 @@ from gunet_jax.training.task import Example, Validation, Variables
 
 # Each loss, with the scaling that it expects of its target.
 _LOSSES = {"l1_cosine": (losses.l1_cosine, stretch), "pu21": (losses.pu21_log_error, to_1000_nits)}
-_INPUTS = ("tone_mappers", "cameras")
+_CAMERAS = {"cameras": cameras.develop, "phones": phones.develop}
+_INPUTS = ("tone_mappers", *_CAMERAS)
 _PICTURED_VIEWS = 3
 
 
@@ -40,16 +45,17 @@ class ItmoTask:
             raise InputError(f"loss must be one of {tuple(_LOSSES)}, got {config.loss!r}")
         if data.inputs not in _INPUTS:
             raise InputError(f"data.inputs must be one of {_INPUTS}, got {data.inputs!r}")
-        if data.inputs == "cameras" and data.crop % 16:
+        if data.inputs in _CAMERAS and data.crop % 16:
             raise InputError(f"data.crop must be a multiple of 16 for JPEG, got {data.crop}")
         self._loss, self._scale_target = _LOSSES[config.loss]
-        self._report = config.report
+        self._report, self._model_config = config.report, config.model.to_dict()
+        self.model = create_network(self._model_config, compute_dtype(config.precision))
+        self._conditions = RELEASE_CONDITIONS + MODERN_CONDITIONS * (data.inputs == "phones")
         self._dataset = Dataset(data, share_count(config))
-        self.model = create_network(config.model.to_dict(), compute_dtype(config.precision))
         self.fingerprint = self._dataset.fingerprint
         self.steps_per_pool = None if self._dataset.fits_one_pool else data.steps_per_pool
 
-    def pool(self, index: int) -> Pool:
+    def pool(self, index: int) -> Any:
         return self._dataset.training_pool(index)
 
     def _view(self, key: jax.Array, pool: Pool, size: int) -> jax.Array:
@@ -69,23 +75,34 @@ class ItmoTask:
         spread = jnp.log(luminance(glimpses) + 1e-4).std(axis=(1, 2, 3))
         return keys[jnp.where(jax.random.bernoulli(coin), spread.argmax(), 0)]
 
-    def example(self, key: jax.Array, pool: Pool) -> Example:
-        view_key, scene_key, photo_key, coin, page_key = jax.random.split(key, 5)
-        if self._data.inputs == "cameras":
-            light = self._view(self._favour_contrast(view_key, pool), pool, self._data.crop)
-            light = cameras.vary_scene(scene_key, light)
-            photo = cameras.random_photo(photo_key, light)
+    def _photograph(self, key: jax.Array, pool: Pool) -> tuple[jax.Array, jax.Array]:
+        """A photo of a view, before it is saved, and the view's light."""
+        view_key, scene_key, photo_key = jax.random.split(key, 3)
+        if self._data.inputs not in _CAMERAS:
+            light = self._view(view_key, pool, self._data.crop)
+            return random_tone_map(photo_key, stretch(light)), light
+        light = self._view(self._favour_contrast(view_key, pool), pool, self._data.crop)
+        light = materialize(cameras.vary_scene(scene_key, light))
+        return _CAMERAS[self._data.inputs](photo_key, light), light
+
+    def _save(self, key: jax.Array, photo: jax.Array) -> jax.Array:
+        """The paper's inputs are neither rounded nor compressed."""
+        return cameras.save(key, photo) if self._data.inputs in _CAMERAS else photo
+
+    def example(self, key: jax.Array, pool: Any) -> Example:
+        photo, light = self._photograph(key, pool)
+        # `_photograph` has used the first three of these keys.
+        *_, file_key, coin, page_key = jax.random.split(key, 6)
+        photo = self._save(file_key, photo)
+        if self._data.screenshot_share and self._data.inputs in _CAMERAS:
             photo, light = jax.lax.cond(
                 jax.random.bernoulli(coin, self._data.screenshot_share),
                 lambda: random_screenshot(page_key, photo),
                 lambda: (photo, light),
             )
-        else:
-            light = self._view(view_key, pool, self._data.crop)
-            photo = random_tone_map(photo_key, stretch(light))
         return {"inputs": (photo,), "target": self._scale_target(light)}
 
-    def loss(self, prediction: jax.Array, batch: Example) -> jax.Array:
+    def loss(self, prediction: Any, batch: Example) -> jax.Array:
         return jax.vmap(self._loss)(prediction, batch["target"], *batch["inputs"]).mean()
 
     @functools.cached_property
@@ -94,19 +111,29 @@ class ItmoTask:
         pool = jax.device_put(self._dataset.validation_pool())
         view = jax.jit(functools.partial(self._view, size=self._report.validation_size))
         lights = [view(jax.random.key(i), pool) for i in range(self._report.validation_views)]
-        return [(np.asarray(light), make_inputs(light, i)) for i, light in enumerate(lights)]
+        return [
+            (light, make_inputs(light, seed, self._conditions))
+            for seed, light in enumerate(jax.device_get(lights))
+        ]
+
+    def _predictor(self, variables: Variables) -> Callable[[np.ndarray], Any]:
+        """The pipeline that users get. For a whole-image network, that is the network itself."""
+        if isinstance(self.model, GRID_NETWORKS):
+            return wrap_network(self.model, variables, self._model_config)
+        return functools.partial(self._apply, jax.device_put(variables))
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _apply(self, variables: Variables, photo: jax.Array) -> Any:
+        return self.model.apply(variables, to_unit_range(photo)[None])[0]
 
     def validate(self, variables: Variables) -> Validation:
         """The release protocol and the loss; pictures put each prediction above its truth."""
-        variables = jax.device_put(variables)
-        scores = collections.defaultdict(list)
-        strips = []
+        predict, scores, strips = self._predictor(variables), collections.defaultdict(list), []
         for truth, photos in self.validation_views:
-            for condition in RELEASE_CONDITIONS:
-                light, loss, strip = jax.device_get(
-                    self._assess(variables, photos[condition], truth)
-                )
-                measured = {"loss": loss, **release_scores(light, truth, photos[condition])}
+            for condition, photo in photos.items():
+                light = np.asarray(predict(photo))
+                loss, strip = jax.device_get(self._assess(light, photo, truth))
+                measured = {"loss": loss, **release_scores(light, truth, photo)}
                 measured[f"pu21_psnr_{condition}"] = measured["pu21_psnr"]
                 for name, score in measured.items():
                     scores[name].append(score)
@@ -115,8 +142,7 @@ class ItmoTask:
         return Validation(means, {"validation": np.concatenate(strips[:_PICTURED_VIEWS])})
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _assess(self, variables: Variables, photo: jax.Array, truth: jax.Array) -> tuple:
+    def _assess(self, light: jax.Array, photo: jax.Array, truth: jax.Array) -> tuple:
         photo = to_unit_range(photo)
-        light = self.model.apply(variables, photo[None])[0]
         pair = jnp.concatenate([x * sdr_white_gain(photo, x) for x in (light, truth)])
-        return light, self._loss(light, self._scale_target(truth), photo), exposure_strip(pair)
+        return self._loss(light, self._scale_target(truth), photo), exposure_strip(pair)

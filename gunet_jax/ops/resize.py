@@ -73,6 +73,21 @@ def cubic(distance: np.ndarray) -> np.ndarray:
     return np.select([x < 1, x < 2], [near, far]).astype(np.float32)
 
 
+def mean_planes(planes: jax.Array, cells: int) -> jax.Array:
+    """Averages (..., h, w) planes, whose sides are multiples of `cells`, to cells x cells."""
+    blocks = (np.eye(cells).repeat(side // cells, axis=1) for side in planes.shape[-2:])
+    return transform_planes(planes, *((x / x[0].sum()).astype(np.float32) for x in blocks))
+
+
+def blur_planes(planes: jax.Array, sigma: float | jax.Array) -> jax.Array:
+    """A Gaussian blur of small, square planes, whose `sigma` is a share of their side."""
+    place = np.arange(planes.shape[-1], dtype=np.float32) / planes.shape[-1]
+    # The floor keeps the far weights from becoming denormal numbers, which are slow.
+    weights = jnp.exp(jnp.maximum(-0.5 * ((place[:, None] - place) / sigma) ** 2, -30))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return transform_planes(planes, weights, weights)
+
+
 def double_nearest(x: jax.Array) -> jax.Array:
     """Repeats every row and column."""
     return x.repeat(2, axis=-3).repeat(2, axis=-2)

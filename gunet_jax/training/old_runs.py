@@ -14,6 +14,11 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
     },
     "itmo": {
         "model.unet.guide_limit": None,
+        "model.cells": 96,
+        "model.pipeline.cell": 6,
+        "model.pipeline.grain": 0.0,
+        "model.pipeline.screen": (),
+        "data.overlays": 0,
     },
     "refsr": {},
 }

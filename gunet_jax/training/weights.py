@@ -37,7 +37,9 @@ class TrainingRun(NamedTuple):
     def __str__(self) -> str:
         steps, crop = self.steps, self.config["data"]["crop"]
         remark = "" if steps >= _BRIEF_STEPS else " (brief)" if steps else " (untrained)"
-        more = " more" if self.config["init_from"] else ""
+        more = ""
+        if self.config["init_from"] and steps:
+            more, remark = " more", ""  # What came before is unknown, and may have been long.
         return f"{steps:,}{more} steps of {self.config['batch_size']} x {crop}x{crop}{remark}"
 
 

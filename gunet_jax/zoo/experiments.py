@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from gunet_jax.errors import InputError
 from gunet_jax.itmo.data.dataset import Dataset, scenes_in
 from gunet_jax.itmo.evaluation import scoring as itmo_evaluation
+from gunet_jax.itmo.gain_task import GainTask
 from gunet_jax.itmo.task import ItmoTask
 from gunet_jax.refsr import evaluation as refsr_evaluation
 from gunet_jax.refsr.data import subjects
@@ -37,17 +38,21 @@ class _Family(NamedTuple):
     """Changes to `config.eval` for the summary that ends a training run."""
 
 
+def _itmo_task(config: ConfigDict) -> Task:
+    return GainTask(config) if config.model.name == "gain" else ItmoTask(config)
+
+
 def _refsr_task(config: ConfigDict) -> Task:
     return GuidedTask(config) if config.model.name == "guided" else PaperTask(config)
 
 
 _FAMILIES = {
     "itmo": _Family(
-        ItmoTask,
+        _itmo_task,
         scenes_in,
         lambda data: Dataset(data).validation,
         load_expander,
-        ("srgb", "gamma"),
+        ("srgb", "gamma", "curve"),
         itmo_evaluation.evaluate,
         {"rivals": "", "table_2": False},
     ),

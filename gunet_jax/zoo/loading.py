@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gunet_jax.errors import InputError
+from gunet_jax.itmo.baselines.curve import CurveExpander
 from gunet_jax.itmo.baselines.operators import OPERATORS
 from gunet_jax.itmo.expander import Expander, WholeImageExpander
 from gunet_jax.itmo.loading import expander_for, released_expandnet
@@ -29,7 +30,7 @@ def find_weights(source: Source) -> Weights:
     if path.expanduser().is_file():
         return read_weights(path.expanduser())
     if not path.expanduser().is_dir():
-        names = ", ".join([*SHIPPED, *OPERATORS, "bicubic"])
+        names = ", ".join([*SHIPPED, *OPERATORS, "curve", "bicubic"])
         raise InputError(f"{source}: not a workdir, a weights file or one of {names}")
     from gunet_jax.training.checkpoints import latest_checkpoint, read_checkpoint
 
@@ -48,6 +49,8 @@ def load(source: Source = "itmo") -> Any:
     """
     if isinstance(source, str) and source.lower() in OPERATORS:
         return WholeImageExpander(OPERATORS[source.lower()])
+    if source == "curve":
+        return CurveExpander()
     if source == "bicubic":
         from gunet_jax.refsr.upscaler import BicubicUpscaler
 

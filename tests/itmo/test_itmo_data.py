@@ -21,6 +21,7 @@ from gunet_jax.ops.bilateral import bilateral_filter
 from gunet_jax.ops.jpeg import simulate_jpeg
 from gunet_jax.ops.quantile import quantile
 from gunet_jax.training import hosts, step
+from gunet_jax.zoo.experiments import create_task
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +100,7 @@ def test_the_papers_loss_by_hand():
     assert losses.l1_cosine(prediction, target, target) == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("variant", ["", "release"])
+@pytest.mark.parametrize("variant", ["", "recipe"])
 def test_any_scene_gives_finite_examples_and_gradients(variant):
     config = get_config(variant)
     config.data.update(crop=32, generated_scenes=2)
@@ -166,7 +167,8 @@ def test_a_large_folder_passes_through_pools_of_one_shape(tmp_path):
 def test_mixed_precision_keeps_weights_and_loss_in_float32(variant):
     config = get_config(variant)
     config.precision, config.data.generated_scenes = "bfloat16", 2
-    task = ItmoTask(config)
+    config.data.overlays = 1
+    task = create_task(config)
     pool = hosts.place_pools([task.pool(0)])
     state = step.initializer(task, config).eval_shape(pool)
     traced = step.create_train_step(task, config).trace(state, pool)

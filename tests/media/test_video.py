@@ -60,7 +60,7 @@ def test_a_clip_becomes_hdr10_with_its_colours_times_and_sound(
     gunet, picture, matrix, full_range, rotation
 ):
     write_clip("in.mp4", picture, matrix=matrix, full_range=full_range, rotation=rotation)
-    assert gunet("expand", "in.mp4", "-o", "out.mp4") == (0, "", [])
+    assert gunet("expand", "in.mp4", "-o", "out.mp4", "--strength", 0) == (0, "", [])
     with av.open("out.mp4") as clip:
         frames, codec = list(clip.decode(video=0)), clip.streams.video[0].codec_context
         tags = (codec.name, codec.pix_fmt, codec.color_primaries, codec.color_trc, codec.colorspace)
@@ -70,7 +70,7 @@ def test_a_clip_becomes_hdr10_with_its_colours_times_and_sound(
     assert [round(1000 * frame.time) for frame in frames] == TIMES
     assert audio_packets("out.mp4") == audio_packets("in.mp4")
 
-    # BT.2100's formulas by hand: the two colours are mid-tones, which stay as they were.
+    # BT.2100's formulas by hand: at a strength of 0, the two colours stay as they were.
     linear = ((np.rot90(picture, rotation // 90) / 255 + 0.055) / 1.055) ** 2.4
     to_2020 = np.array(
         [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
@@ -129,7 +129,9 @@ def test_a_static_scene_flickers_less_than_frame_by_frame_and_a_cut_leaves_no_tr
         bright = scene.min(axis=-1) > 270  # Clipped in every frame, so any change is the model's.
         return np.abs(np.diff([np.log(light[bright]) for light in lights], axis=0)).mean()
 
-    steady = flicker([map_tiles(sequence.tiles(frame), frame) for frame in frames])
+    steady = flicker([map_tiles(sequence.renditions(frame).light, frame) for frame in frames])
     assert steady < 0.25 * flicker([itmo(frame) for frame in frames])
     after_cut = np.ascontiguousarray(rocket[-200:, :300])
-    np.testing.assert_array_equal(map_tiles(sequence.tiles(after_cut), after_cut), itmo(after_cut))
+    np.testing.assert_array_equal(
+        map_tiles(sequence.renditions(after_cut).light, after_cut), itmo(after_cut)
+    )

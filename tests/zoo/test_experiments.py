@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
+from PIL import Image
 
 import gunet_jax
 from configs import itmo, spectral
@@ -13,7 +15,9 @@ from gunet_jax.errors import InputError
 from gunet_jax.itmo.data.scenes import generate_scene
 from gunet_jax.media.codecs.exr import write_exr
 from gunet_jax.spectral.experiment import run_spectral
-from gunet_jax.zoo.experiments import run_evaluation, run_training
+from gunet_jax.training import hosts, step
+from gunet_jax.zoo.experiments import create_task, run_evaluation, run_training
+from gunet_jax.zoo.loading import find_weights
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +85,7 @@ def test_evaluation_writes_every_result_and_names_stay_text(tmp_path):
     with (tmp_path / "eval/scores.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert {row["image"] for row in rows} == {"'=1+1.exr", names[1]}
-    assert len(rows) == 2 * 4 * (5 + 2 * 2)
+    assert len(rows) == 2 * 5 * (7 + 2 * 2)
     assert len(list(tmp_path.glob("eval/violins-*.png"))) == 4
 
     page, sources, texts = html.parser.HTMLParser(), [], []
@@ -91,7 +95,30 @@ def test_evaluation_writes_every_result_and_names_stay_text(tmp_path):
     page.handle_data = texts.append
     page.feed((tmp_path / "eval/report.html").read_text())
     assert set(names) <= set(texts)
-    assert len(sources) == 4 + 2 * 5 and all(s.startswith("data:image/") for s in sources)
+    assert len(sources) == 4 + 2 * 6 and all(s.startswith("data:image/") for s in sources)
+
+
+def test_a_real_pair_is_scored_on_a_screen_beside_the_photo_and_the_curve(tmp_path, coffee):
+    plain = ((coffee / 255 + 0.055) / 1.055) ** 2.4
+    write_exr(tmp_path / "in/a.exr", plain * 2 ** (1.3 * plain @ [[0.2126], [0.7152], [0.0722]]))
+    Image.fromarray(coffee).save(tmp_path / "in/a.png")
+    config = itmo.get_config("release")
+    config.data.test_dir, config.eval.rivals = str(tmp_path / "in"), ""
+    rows = [line.strip("| ").split(" | ") for line in run_evaluation(config, tmp_path).splitlines()]
+    scores = {row[0]: row[1:3] for row in rows}
+    assert float(scores["curve"][0]) > 40 > float(scores["itmo"][0]) > float(scores["srgb"][0])
+    assert float(scores["srgb"][1]) == 0 and float(scores["curve"][1]) > 0.7
+
+
+def test_itmo_fine_tunes_on_small_crops_of_the_papers_inputs():
+    config = itmo.get_config("release")
+    config.data.update(inputs="tone_mappers", crop=24, generated_scenes=2, overlays=1)
+    task = create_task(config)
+    pool = hosts.place_pools([task.pool(0)])
+    state = step.initializer(task, config).eval_shape(pool)
+    step.create_train_step(task, config).trace(state, pool)
+    shapes = jax.tree.map(np.shape, [state["variables"], find_weights("itmo").variables])
+    assert shapes[0] == shapes[1]
 
 
 def test_the_spectral_experiment_finds_the_transposed_checkerboard(tmp_path):

@@ -3,7 +3,7 @@
 data/format-1         0.1.0, configs/itmo.py:smoke
 data/format-1-recipe  0.2.1, configs/itmo.py:release+smoke, with smaller batches and simpler inputs
 data/format-1-guided  0.2.1, configs/refsr.py:release+smoke, with Muon and a smaller pool
-data/shipped          0.2.1, the results of the shipped weights
+data/shipped          0.2.1, the results of the shipped weights; 0.3.0 for those of itmo
 """
 
 import json
@@ -57,9 +57,15 @@ def test_an_old_expander_gives_its_old_light(name, rocket):
     np.testing.assert_allclose(light, np.load(DATA / name / "rocket.npy"), rtol=1e-3)
 
 
-def test_itmo_paper_gives_its_released_light(rocket):
-    light = gunet_jax.load("itmo-paper")(rocket[::4, ::4])[::4, ::4]
-    np.testing.assert_allclose(light, np.load(DATA / "shipped/itmo-paper.npy"), rtol=2e-3)
+@pytest.mark.parametrize("name", ["itmo", "itmo-paper"])
+def test_a_shipped_expander_gives_its_released_light(name, rocket):
+    light = gunet_jax.load(name)(rocket[::4, ::4])[::4, ::4]
+    np.testing.assert_allclose(light, np.load(DATA / f"shipped/{name}.npy"), rtol=2e-3)
+
+
+def test_itmo_gives_its_released_screen_rendition(coffee):
+    shown = gunet_jax.load("itmo").for_screen(coffee)[::16, ::16]
+    np.testing.assert_allclose(shown, np.load(DATA / "shipped/itmo-screen.npy"), rtol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The methods that the Guided UNet paper compares with."""
+"""The methods that `itmo` is compared with, its own earlier network among them."""

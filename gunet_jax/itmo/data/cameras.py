@@ -1,18 +1,15 @@
-"""A wide family of cameras and editors, from which the shipped models' inputs are drawn.
+"""Cameras that clip their highlights, and apply one curve to the whole picture."""
 
-Filmic curves are left out on purpose: `conditions.py` uses them to test unseen curves.
-"""
-
+import math
 from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from gunet_jax.ops.color import luma, luminance, power
+from gunet_jax.ops.color import linear_to_srgb, luma, luminance, power
 from gunet_jax.ops.jpeg import simulate_jpeg
 from gunet_jax.ops.quantile import quantile
-from gunet_jax.ops.resize import resize_planes, transform_planes
+from gunet_jax.ops.resize import mean_planes, resize_planes
 
 _BINS_PER_STOP, _STOPS_SEARCHED, _WINDOW_STOPS = 16, 32, 8
 
@@ -59,8 +56,8 @@ def sigmoid_response(
     return (1 + half) * raised / (raised + half)
 
 
-def add_sensor_noise(x: jax.Array, unit_noise: jax.Array, gain: jax.Array | float = 1) -> jax.Array:
-    return x + unit_noise * jnp.sqrt(gain * (2e-5 * jnp.clip(x, 0, 1) + 1e-8))
+def add_sensor_noise(x: jax.Array, noise: jax.Array, gain: jax.Array | float = 1) -> jax.Array:
+    return x + noise * jnp.sqrt(gain * (2e-5 * jnp.clip(x, 0, 1) + 1e-8))
 
 
 def saturate(image: jax.Array, amount: jax.Array) -> jax.Array:
@@ -87,16 +84,12 @@ def _power_curve(draw: Draws, x: jax.Array, plain: jax.Array) -> jax.Array:
     """Gamma 2.2, another gamma, or sRGB's offset power with its linear toe."""
     gamma = jnp.where(plain | draw.chance(0.5), 2.2, draw.uniform(1.8, 2.5))
     srgb = ~plain & draw.chance(0.5)
-    raised = power(x, 1 / jnp.where(srgb, 2.4, gamma))
-    return jnp.where(srgb, jnp.where(x < 0.0031308, 12.92 * x, 1.055 * raised - 0.055), raised)
+    return jnp.where(srgb, linear_to_srgb(x), power(x, 1 / gamma))
 
 
 def _edited_curve(draw: Draws, x: jax.Array) -> jax.Array:
     """Shadows lifted locally, highlights rolled off, then a contrast curve and saturation."""
-    log_grey, cell = jnp.log(luminance(jnp.clip(x, 0, 1))[..., 0] + 0.01), len(x) // 8
-    # `cell_means`, as products: its windowed sum is slow on one small plane.
-    averages = (np.eye(side // cell).repeat(cell, axis=1) / cell for side in log_grey.shape)
-    surround = transform_planes(log_grey, *averages)
+    surround = mean_planes(jnp.log(luminance(jnp.clip(x, 0, 1))[..., 0] + 0.01), 8)
     strength = draw.chance(0.4) * draw.uniform(0, 0.35)
     lift = resize_planes(jnp.exp(-strength * surround), x.shape[:2])
     x = jnp.clip(x * lift[..., None], 0, 1)
@@ -109,24 +102,31 @@ def _edited_curve(draw: Draws, x: jax.Array) -> jax.Array:
     return saturate(photo, draw.uniform(0.9, 1.25))
 
 
-def random_photo(key: jax.Array, light: jax.Array) -> jax.Array:
-    """Photographs (H, W, 3) light, whose sides are multiples of 16, as 8-bit values in [0, 1]."""
+def unit_noise(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Uniform noise of unit variance: cheaper than Gaussian, and alike after rounding and JPEG."""
+    # Drawing a byte would cost as much as drawing a word, so each word is cut into four.
+    words = jax.random.bits(key, (math.prod(shape) // 4,), jnp.uint32)
+    return (jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(shape) - 127.5) / 73.9
+
+
+def develop(
+    key: jax.Array, light: jax.Array, shares: tuple[float, ...] = (0.26, 0.24, 0.25, 0.08, 0.17)
+) -> jax.Array:
+    """Photographs (H, W, 3) light as values in [0, 1].
+
+    `shares` are the chances of the five kinds of camera below, in their order.
+    """
     scalars, grain = jax.random.split(key)
     draw = Draws(scalars)
-    metered = light[::2, ::2]
-    # Uniform noise of unit variance is cheaper than Gaussian, and alike after rounding and JPEG.
-    words = jax.random.bits(grain, (light.size // 4,), jnp.uint32)  # A byte would cost as much.
-    codes = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(light.shape)
-    unit_noise = (codes - 127.5) / 73.9
+    metered, noise = light[::2, ::2], unit_noise(grain, light.shape)
     noise_gain = draw.chance(0.6) * jnp.exp(draw.uniform(-2, 1.5))
     any_clipping = jnp.exp(draw.uniform(-6.5, -1.3))
-    quality, compressed = draw.uniform(80, 99), draw.chance(0.4)
-    choice = draw.choice(0.26, 0.24, 0.25, 0.08, 0.17)
+    choice = draw.choice(*shares)
     # Only one branch runs, so they can share the draws that remain.
     branch_key = jax.random.fold_in(scalars, 1)
 
     def exposed(white: jax.Array) -> jax.Array:
-        return jnp.clip(add_sensor_noise(light / white, unit_noise, noise_gain), 0, 1)
+        return jnp.clip(add_sensor_noise(light / white, noise, noise_gain), 0, 1)
 
     def best_exposure(draw: Draws) -> jax.Array:
         return _power_curve(draw, exposed(optimal_white(metered)), draw.chance(0.85))
@@ -149,11 +149,19 @@ def random_photo(key: jax.Array, light: jax.Array) -> jax.Array:
         return _edited_curve(draw, exposed(white_clipping(metered, any_clipping)))
 
     branches = [
-        lambda key, branch=branch: round_to_8_bits(branch(Draws(key)))
+        lambda key, branch=branch: jnp.clip(branch(Draws(key)), 0, 1)
         for branch in (best_exposure, crushed, camera, plain, edited)
     ]
-    photo = jax.lax.switch(choice, branches, branch_key)
-    # Compression is drawn apart from the curve, or the model would learn the one from the other.
+    return jax.lax.switch(choice, branches, branch_key)
+
+
+def save(key: jax.Array, photo: jax.Array) -> jax.Array:
+    """Rounds to 8 bits, and often compresses as JPEG. The sides must be multiples of 16.
+
+    Compression is drawn apart from the curve, or the model would learn the one from the other.
+    """
+    draw, photo = Draws(key), round_to_8_bits(photo)
+    quality = draw.uniform(80, 99)
     return jax.lax.cond(
-        compressed, lambda: round_to_8_bits(simulate_jpeg(photo, quality)), lambda: photo
+        draw.chance(0.4), lambda: round_to_8_bits(simulate_jpeg(photo, quality)), lambda: photo
     )

@@ -13,6 +13,7 @@ from absl import logging
 from ml_collections import ConfigDict
 from PIL import Image
 
+from gunet_jax.itmo.data.overlays import is_page
 from gunet_jax.itmo.data.scenes import generate_scene, scene_from_photo
 from gunet_jax.itmo.data.views import Pool, pack
 from gunet_jax.media.files import find_files, fingerprint
@@ -28,6 +29,8 @@ class Scene(NamedTuple):
     name: str
     read: Callable[[], np.ndarray]
     odds: float = 1.0
+    photo: Path | None = None
+    """A real photo of the scene, if one lies beside it under the same name."""
 
 
 def _hash(text: str) -> int:
@@ -35,9 +38,20 @@ def _hash(text: str) -> int:
 
 
 def scenes_in(folder: Path) -> list[Scene]:
+    paths = find_hdr_files(folder)
+    hdr_files = set(paths)
+    photos = {
+        path.with_suffix(""): path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in PHOTO_SUFFIXES and path not in hdr_files
+    }
     return [
-        Scene(path.relative_to(folder).as_posix(), functools.partial(read_hdr, path))
-        for path in find_hdr_files(folder)
+        Scene(
+            path.relative_to(folder).as_posix(),
+            functools.partial(read_hdr, path),
+            photo=photos.get(path.with_suffix("")),
+        )
+        for path in paths
     ]
 
 
@@ -90,6 +104,8 @@ class Dataset:
 
     def __init__(self, config: ConfigDict, shares: int = 1) -> None:
         self._config = config
+        self.pages: list[Path] = []
+        """The photos that show paper or a backdrop, and so make no scenes."""
         files = []
         if config.train_dir:
             files += find_hdr_files(Path(config.train_dir))
@@ -110,9 +126,13 @@ class Dataset:
         if config.photo_dir:
             photos = find_files(Path(config.photo_dir), PHOTO_SUFFIXES)
             files += photos
-            odds = config.photo_share / (1 - config.photo_share) * len(self.training) / len(photos)
+            if config.overlays:
+                self.pages = [path for path in photos if is_page(read_8_bits(path))]
+                photos = [path for path in photos if path not in self.pages]
+            odds = config.photo_share / (1 - config.photo_share) * len(self.training)
             self.training += [
-                Scene(path.name, functools.partial(_read_as_scene, path), odds) for path in photos
+                Scene(path.name, functools.partial(_read_as_scene, path), odds / len(photos))
+                for path in photos
             ]
         self.fingerprint = fingerprint(files)
         self._rotation = Rotation(self.training, config.pool_images, shares)

@@ -1,27 +1,24 @@
 """The 8-bit inputs that evaluation makes from a true HDR image."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.itmo.data import cameras
+from gunet_jax.itmo.data.phones import aces, hable
 from gunet_jax.itmo.data.tone_mappers import cull
+from gunet_jax.itmo.evaluation.local_operators import attenuate_gradients, fuse_exposures
 from gunet_jax.media.photo import through_jpeg
 from gunet_jax.ops.color import linear_to_srgb, power
 
 PAPER_CONDITIONS = ("optimal", "culling")
 RELEASE_CONDITIONS = (*PAPER_CONDITIONS, "camera")
-UNSEEN_CONDITIONS = ("hable", "aces")
-"""Filmic curves, on which no model here is trained."""
-
-
-def _hable(x: jax.Array) -> jax.Array:
-    return (x * (0.15 * x + 0.05) + 0.004) / (x * (0.15 * x + 0.5) + 0.06) - 0.02 / 0.3
-
-
-def _aces(x: jax.Array) -> jax.Array:
-    """Narkowicz's fit to the ACES film look."""
-    return x * (2.51 * x + 0.03) / (x * (2.43 * x + 0.59) + 0.14)
+MODERN_CONDITIONS = ("hable", "aces", "fusion", "gradient")
+"""Highlights rolled off or tone-mapped. No model here is trained on the gradient domain."""
+REAL_CONDITION = "real"
+"""A real photo, which came with the HDR image."""
 
 
 @jax.jit
@@ -34,8 +31,8 @@ def _develop(key: jax.Array, light: jax.Array) -> dict[str, jax.Array]:
         "optimal": power(light / cameras.optimal_white(light), 1 / 2.2),
         "culling": power(cull(light, 0.1, 0.9), 1 / 2.2),
         "camera": cameras.sigmoid_response(noisy, draw.uniform(0.7, 1), draw.uniform(0.3, 0.8)),
-        "hable": linear_to_srgb(_hable(4 * exposed) / _hable(jnp.array(11.2))),
-        "aces": linear_to_srgb(_aces(exposed)),
+        "hable": linear_to_srgb(hable(4 * exposed) / hable(jnp.array(11.2))),
+        "aces": linear_to_srgb(aces(exposed)),
     }
     return {
         name: jnp.round(jnp.clip(photo, 0, 1) * 255).astype(jnp.uint8)
@@ -43,7 +40,11 @@ def _develop(key: jax.Array, light: jax.Array) -> dict[str, jax.Array]:
     }
 
 
-def make_inputs(light: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+def make_inputs(
+    light: np.ndarray, seed: int, conditions: Sequence[str] = RELEASE_CONDITIONS + MODERN_CONDITIONS
+) -> dict[str, np.ndarray]:
     """An (H, W, 3) uint8 photo for each condition."""
     photos = jax.device_get(_develop(jax.random.key(seed), light))
-    return {**photos, "camera": through_jpeg(photos["camera"], quality=90)}
+    photos["camera"] = through_jpeg(photos["camera"], quality=90)
+    local = {"fusion": fuse_exposures, "gradient": attenuate_gradients}
+    return {name: local[name](light) if name in local else photos[name] for name in conditions}

@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from gunet_jax.itmo.evaluation.conditions import (
+    MODERN_CONDITIONS,
     PAPER_CONDITIONS,
+    REAL_CONDITION,
     RELEASE_CONDITIONS,
-    UNSEEN_CONDITIONS,
 )
 from gunet_jax.itmo.evaluation.protocols import match_exposure
 from gunet_jax.media.files import write_bytes
@@ -81,11 +82,34 @@ def _release_table(records: Records, budgets: Mapping[str, str], setting: str) -
     columns = {
         **{condition: (condition,) for condition in RELEASE_CONDITIONS},
         "mean of the three": RELEASE_CONDITIONS,
-        **{f"{condition} (unseen)": (condition,) for condition in UNSEEN_CONDITIONS},
+        **{condition: (condition,) for condition in MODERN_CONDITIONS},
     }
     rows = [[m, *(cell(m, *c) for c in columns.values()), budget] for m, budget in budgets.items()]
     note = f"PU21-PSNR / PU21-SSIM. {setting} Scaling: {SCALINGS['gain']} from the mid-tones."
     return Table("Release protocol", ["method", *columns, "training"], rows, note)
+
+
+def _real_table(records: Records, budgets: Mapping[str, str]) -> Table:
+    def mean(score: str, scaling: str, **wanted: str) -> float:
+        return _mean(_values(records, score, condition=REAL_CONDITION, scaling=scaling, **wanted))
+
+    columns = {
+        "screen, PU21-PSNR": ("pu21_psnr", "screen"),
+        "highlights rise, stops": ("rise", "screen"),
+        "scene light, PU21-PSNR": ("pu21_psnr", "release"),
+    }
+    rows = [
+        [m, *(number(mean(*column, method=m)) for column in columns.values()), budget]
+        for m, budget in budgets.items()
+    ]
+    count = len(set(_values(records, "image", condition=REAL_CONDITION)))
+    note = (
+        f"Means over {count} real photos. The screen protocol suits HDR files in which 1.0 is SDR"
+        " white, and the release protocol suits files of scene light. The true highlights rise"
+        f" {number(mean('true_rise', 'screen'))} stops. On a screen, srgb is the unchanged photo,"
+        " and curve multiplies it by 2^(1.3 Y)."
+    )
+    return Table("Real photos", ["method", *columns, "training"], rows, note)
 
 
 def _paper_table(records: Records, budgets: Mapping[str, str], scaling: str, note: str) -> Table:
@@ -115,7 +139,11 @@ def write_results(
     ppd: float,
 ) -> str:
     """Writes results.md, scores.csv, report.html and violin plots; returns the Markdown."""
-    tables, figures = [_release_table(records, budgets, setting)], []
+    conditions, tables, figures = {record["condition"] for record in records}, [], []
+    if conditions != {REAL_CONDITION}:
+        tables.append(_release_table(records, budgets, setting))
+    if REAL_CONDITION in conditions:
+        tables.append(_real_table(records, budgets))
     for scaling in PAPER_SCALINGS if any("hdr_vdp_q" in record for record in records) else ():
         tables.append(
             _paper_table(records, budgets, scaling, f"{setting} {ppd:g} pixels per degree.")
@@ -135,8 +163,8 @@ def write_results(
                 page.folded(f"Figure 8: {title}", [page.figure(title, plot)], shown=False)
             )
     legend = (
-        f"From the {PICTURED_CONDITION} input: four exposures two stops apart, the brightest spot"
-        " enlarged, and the spectrum with high frequencies in the centre."
+        f"From the real photo, or else the {PICTURED_CONDITION} input: four exposures two stops"
+        " apart, the brightest spot enlarged, and the spectrum with high frequencies in the centre."
     )
     galleries = [
         page.folded(name, [page.figure(*row, "jpeg") for row in rows.items()], shown=i == 0)

@@ -1,4 +1,4 @@
-"""Scores expanders on true HDR images: the release protocol, and the paper's Table 2."""
+"""Scores expanders on true HDR images: by both protocols, and as in the paper's Table 2."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,14 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from gunet_jax.errors import InputError
+from gunet_jax.itmo.baselines.operators import inverse_srgb
 from gunet_jax.itmo.data.dataset import Scene, limit_size
 from gunet_jax.itmo.evaluation import report
-from gunet_jax.itmo.evaluation.conditions import PAPER_CONDITIONS, make_inputs
-from gunet_jax.itmo.evaluation.protocols import release_scores
+from gunet_jax.itmo.evaluation.conditions import PAPER_CONDITIONS, REAL_CONDITION, make_inputs
+from gunet_jax.itmo.evaluation.protocols import release_scores, screen_scores
 from gunet_jax.itmo.expander import Expander
+from gunet_jax.media.photo import read_8_bits
 from gunet_jax.metrics.scores import pu08_scores, scale_pair
 from gunet_jax.metrics.vdp import HdrVdp
 from gunet_jax.reports.tables import describe_training
@@ -47,6 +50,25 @@ def _score_scene(
     return records, pictures
 
 
+def _score_pair(
+    truth: np.ndarray, path: Path, models: Mapping[str, Expander]
+) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
+    """As `_score_scene`, for a real photo and its HDR, which are scored at their own size."""
+    photo = read_8_bits(path)
+    if photo.shape != truth.shape:
+        raise InputError(f"{path}: is not of the size of the HDR file beside it")
+    plain, records = np.asarray(inverse_srgb(photo)), []
+    pictures = {"truth": report.comparison_row(truth, truth, photo)}
+    for method, model in models.items():
+        light, key = model(photo), {"method": method, "condition": REAL_CONDITION}
+        records += [
+            {**key, "scaling": "release", **release_scores(light, truth, photo)},
+            {**key, "scaling": "screen", **screen_scores(model.for_screen(photo), truth, plain)},
+        ]
+        pictures[method] = report.comparison_row(light, truth, photo)
+    return records, pictures
+
+
 def evaluate(
     models: Mapping[str, Expander],
     scenes: Sequence[Scene],
@@ -64,11 +86,15 @@ def evaluate(
     records = []
     pictures: dict[str, dict[str, bytes]] = collections.defaultdict(dict)
     for seed, scene in enumerate(tqdm(scenes, unit="image")):
-        truth = limit_size(scene.read(), config.longest_side)
-        scored, pictured = _score_scene(truth, seed, models, config)
+        if scene.photo:
+            scored, pictured = _score_pair(scene.read(), scene.photo, models)
+        else:
+            truth = limit_size(scene.read(), config.longest_side)
+            scored, pictured = _score_scene(truth, seed, models, config)
         records += [{"image": scene.name, **record} for record in scored]
         if seed < _PICTURED_SCENES:
             pictures[scene.name] = pictured
-    setting = f"Means over {len(scenes)} {source}, at most {config.longest_side} pixels a side."
+    count = sum(not scene.photo for scene in scenes)
+    setting = f"Means over {count} {source}, at most {config.longest_side} pixels a side."
     budgets = {name: describe_training(model) for name, model in models.items()}
     return report.write_results(folder, records, pictures, budgets, setting=setting, ppd=config.ppd)

@@ -1,7 +1,7 @@
-"""The network behind `itmo`: it studies a small copy of the photo and writes a recipe.
+"""The `recipe` network, which was `itmo` in version 0.2, and which users' weights may hold.
 
-A recipe is one tone curve for the whole photo, and smooth maps of how far clipped values rise.
-Applying it is pointwise, so every edge in the result is one of the photo's own, at any size.
+It studies a small copy of the photo and writes a recipe: one tone curve for the whole photo, and
+smooth maps of how far clipped values rise.
 """
 
 import functools
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from gunet_jax.inference.cpu.barrier import materialize
+from gunet_jax.itmo import rendering
+from gunet_jax.itmo.gain_net import histogram_features, positive_gain
 from gunet_jax.models.blocks import soft_limit
 from gunet_jax.models.unet import UNet
 from gunet_jax.ops.box import window_mean
@@ -20,10 +20,8 @@ from gunet_jax.ops.color import luma, smoothstep
 from gunet_jax.ops.resize import cell_means, resize_planes
 
 _HISTOGRAM_SIDE = 192
-# In 8-bit codes. The ends, where clipping shows, are cut finer.
-_HISTOGRAM_EDGES = np.array([2, 5, 9, 14, 20, 28, *range(38, 230, 14), 234, 243, 249, 253])
 _CURVE_TERMS, _MAPS = 7, 8
-_CALM_RADIUS = 6
+_SMOOTHING_RADIUS = 6
 
 
 class Recipe(NamedTuple):
@@ -35,7 +33,7 @@ class Recipe(NamedTuple):
 
 def _ramps(v: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """How surely a value is clipped white, nearly so (as JPEG leaves it), and clipped black."""
-    return smoothstep(v, 0.965, 0.998), smoothstep(v, 0.85, 0.985), smoothstep(v, 0.07, 0.0)
+    return rendering.clipped(v), rendering.near_white(v), rendering.crushed(v)
 
 
 def _cell_features(photo: jax.Array, cell: int) -> jax.Array:
@@ -53,26 +51,17 @@ def _histograms(photo: jax.Array) -> jax.Array:
     planes = jnp.stack([luma(few)[..., 0], few.max(axis=-1), few.min(axis=-1)]).reshape(3, -1)
     codes = jnp.round(255 * planes).astype(jnp.int32)
     counts = jax.vmap(functools.partial(jnp.bincount, length=256))(codes) / codes.shape[1]
-    soft_edges = np.clip((_HISTOGRAM_EDGES - np.arange(256)[:, None]) / 3 + 0.5, 0, 1)
-    below = jnp.matmul(counts, soft_edges, precision="highest")
-    logs = jnp.log(jnp.maximum(jnp.diff(below, prepend=0.0, append=1.0), 0) + 1e-3)
-    return jnp.concatenate([3 * below.ravel() - 1.5, 0.6 * logs.ravel() + 2.4])
+    return histogram_features(counts, 1.0)
 
 
-def _log_gain(x: jax.Array) -> jax.Array:
-    """Above 0, since clipped values must never get darker; below 8, or odd images overflow."""
-    positive = x - 1 + jnp.sqrt((x - 1) ** 2 + 0.2)  # Like softplus, but a CPU vectorises it.
-    return soft_limit(positive, 8)
-
-
-def calm_wide_regions(maps: jax.Array, photo: jax.Array, cell: int) -> jax.Array:
+def smooth_wide_regions(maps: jax.Array, photo: jax.Array, cell: int) -> jax.Array:
     """Smooths the maps within wide clipped regions, and leaves lamps and glints alone.
 
     Training crops hold few such regions, and across one the network's guesses show as blotches.
     """
 
     def blur(x: jax.Array) -> jax.Array:
-        return window_mean(window_mean(x, (_CALM_RADIUS,) * 2), (_CALM_RADIUS,) * 2)
+        return window_mean(window_mean(x, (_SMOOTHING_RADIUS,) * 2), (_SMOOTHING_RADIUS,) * 2)
 
     bright = cell_means(_ramps(photo.max(axis=-1, keepdims=True))[1], cell) + 1e-3
     cover = blur(bright)[None, ..., 0]
@@ -80,10 +69,8 @@ def calm_wide_regions(maps: jax.Array, photo: jax.Array, cell: int) -> jax.Array
     return maps + smoothstep(cover, 0.35, 0.8) * (smooth - maps)
 
 
-def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
-    """Applies a recipe, whose maps are (8, H, W) here, to an (H, W, 3) photo."""
-    # Channels go first, because a CPU vectorises the last axis.
-    v = materialize(jnp.moveaxis(photo, -1, 0))
+def render(v: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
+    """Applies a recipe, whose maps are (8, H, W) here, to a photo's (3, H, W) planes."""
     clipped, nearly, black = _ramps(v)
     # The tiny offset keeps the logarithm finite; code 0 is left to the black level.
     log_v, squared = jnp.log(v + 1e-4), v * v
@@ -100,7 +87,7 @@ def render(photo: jax.Array, curve: jax.Array, maps: jax.Array) -> jax.Array:
     ) / 3
     rise = clipped * maps[:3] + nearly * (maps[3:6] + whiteness * whiteness * maps[6:7])
     black_level = jnp.exp(curve[6]) / (1 + black * maps[7:])
-    return jnp.moveaxis(materialize(jnp.exp(shape + rise) + black_level), 0, -1)
+    return jnp.exp(shape + rise) + black_level
 
 
 class RecipeNet(nn.Module):
@@ -133,8 +120,9 @@ class RecipeNet(nn.Module):
         # The gate lets the network settle on gamma 2.2 exactly, instead of merely near it.
         shape = nn.sigmoid(terms[:, :1]) * soft_limit(terms[:, 1:-1], 2)
         curve = jnp.concatenate([shape, -nn.softplus(6 - 2 * terms[:, -1:])], axis=-1)
-        return Recipe(curve, _log_gain(maps))
+        return Recipe(curve, positive_gain(maps))
 
     def __call__(self, photos: jax.Array, train: bool = False) -> jax.Array:
         curve, maps = self.analyse(photos, 2, train)
-        return jax.vmap(render)(photos, curve, resize_planes(maps, photos.shape[1:3]))
+        planes, maps = jnp.moveaxis(photos, -1, 1), resize_planes(maps, photos.shape[1:3])
+        return jnp.moveaxis(jax.vmap(render)(planes, curve, maps), 1, -1)

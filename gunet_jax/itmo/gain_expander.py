@@ -1,0 +1,119 @@
+"""Runs `GainNet` on samples of a photo, to make the plan from which its tiles are rendered."""
+
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gunet_jax.inference.arrays import count_params
+from gunet_jax.inference.compiling import jit_network
+from gunet_jax.inference.cpu.barrier import materialize
+from gunet_jax.itmo import rendering
+from gunet_jax.itmo.borders import find_picture
+from gunet_jax.itmo.expander import Expander, Plan, Renditions
+from gunet_jax.itmo.gain_net import GainNet
+from gunet_jax.itmo.gain_tiles import Pipeline, Scene, as_planes, scene_light, screen_gain, sureness
+from gunet_jax.itmo.grain import fit_base
+from gunet_jax.itmo.rendering import Curve
+from gunet_jax.itmo.scaling import sdr_white_gain
+from gunet_jax.ops.color import smoothstep, to_unit_range
+from gunet_jax.ops.resize import blur_planes, mean_planes
+
+
+def _samples(photo: Any, box: Any, side: int, roll: int) -> Any:
+    """side x side evenly spread pixels of the box, which wrap round after `roll` columns."""
+    (top, bottom), (left, right), odd = box[0], box[1], 2 * np.arange(side) + 1
+    rows = top + odd * (bottom - top) // (2 * side)
+    columns = left + (odd * (right - left) // (2 * side) + roll) % (right - left)
+    return photo.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
+
+def _along_lines(logits: jax.Array) -> jax.Array:
+    """Print comes in lines, so a lone cell is doubted, and a line claims the cells around it."""
+    rows, columns = logits.shape
+
+    def neighbours(x: jax.Array, down: int, across: int) -> jax.Array:
+        x = jnp.pad(x, [(down, down), (across, across)], "edge")
+        shifts = itertools.product(range(2 * down + 1), range(2 * across + 1))
+        return jnp.stack([x[i : i + rows, j : j + columns] for i, j in shifts])
+
+    lines = materialize(neighbours(logits, 0, 2).mean(axis=0))
+    return neighbours(materialize(neighbours(lines, 0, 6).max(axis=0)), 1, 0).max(axis=0)
+
+
+@functools.partial(jit_network, static_argnums=(0, 1), keep_trace=True)
+def _plan(
+    network: GainNet, cells: int, variables: Any, samples: jax.Array, box: jax.Array, peak: Any
+) -> tuple:
+    """The fields of a `Plan` and its `Scene`, in plain tuples, as a kept trace needs."""
+    planes = as_planes(samples)
+    found = network.apply(variables, planes[None], cells, method="analyse")
+    curve, maps, page, captions = jax.tree.map(lambda x: x[0], found)
+    # The probes are each cell's centre, and a column of grey at the photo's peak, which tells the
+    # exposure of a photo without mid-tones.
+    cell = len(samples) // cells
+    centres = planes[:, cell // 2 :: cell, cell // 2 :: cell]
+    probes = jnp.dstack([centres, jnp.full((3, cells, 1), to_unit_range(peak))])
+    light = rendering.render(
+        probes, curve, jax.tree.map(lambda x: jnp.pad(x, [(0, 0), (0, 1)]), maps)
+    )
+    gain = sdr_white_gain(jnp.moveaxis(probes, 0, -1), jnp.moveaxis(light, 0, -1))
+    # Holding back a line within a wide bright area, such as a white wall, would draw a dark band.
+    bright = smoothstep(rendering.mixed(planes) / curve.white, 0.7, 0.85)
+    surround = blur_planes(mean_planes(bright, cells), 0.05)
+    maps = jnp.stack([*maps, jnp.minimum(_along_lines(captions), 20 * (0.5 - surround))])
+    return gain, box.astype(jnp.float32), tuple(curve), maps, sureness(page)
+
+
+@functools.partial(jit_network, static_argnums=(1,), keep_trace=True)
+def _base(samples: jax.Array, grain: float) -> jax.Array:
+    return fit_base(as_planes(samples), len(samples) // 2, grain)
+
+
+@jax.jit
+def _with_captions_of(plan: Plan, other: Plan) -> Plan:
+    maps = plan.content.maps.at[-1].set(other.content.maps[-1])
+    return plan._replace(content=plan.content._replace(maps=maps))
+
+
+class GainExpander(Expander):
+    """Studies a grid of one fixed size, whatever the photo's, so that no size compiles anew."""
+
+    traces_any_size = plan_is_reusable = True
+
+    def __init__(self, network: GainNet, variables: Mapping[str, Any], pipeline: Pipeline) -> None:
+        self.num_params = count_params(variables)
+        self._network, self._variables, self.pipeline = network, jax.device_put(variables), pipeline
+
+    def is_panorama(self, photo: Any) -> Any:
+        """The sides of a frame are alike too, but do not wrap."""
+        return super().is_panorama(photo) & (find_picture(photo)[1, 0] == 0)
+
+    def plan(self, photo: Any, roll: int = 0) -> Plan:
+        box = find_picture(photo)
+        samples = _samples(photo, box, self.pipeline.cells * self.pipeline.cell, roll)
+        gain, box, curve, maps, page = _plan(
+            self._network, self.pipeline.cells, self._variables, samples, box, photo.max()
+        )
+        return Plan(gain, Scene(box, Curve(*curve), maps, page))
+
+    def approach(self, plan: Plan, goal: Plan, rate: float) -> Plan:
+        """Subtitles come and go at once, and must not blaze while the plan catches up."""
+        return _with_captions_of(super().approach(plan, goal, rate), goal)
+
+    def render(
+        self, plan: Plan, photo: Any, roll: int, strength: float, headroom: float
+    ) -> Renditions:
+        # The base is no part of the plan, because each frame of a video needs its own.
+        box = photo.__array_namespace__().asarray(plan.content.box).round().astype(np.int32)
+        base = _base(_samples(photo, box, 4 * self.pipeline.cells, roll), self.pipeline.grain)
+        return Renditions(
+            functools.partial(
+                scene_light, self.pipeline, plan, base, None if strength == 1 else strength
+            ),
+            functools.partial(screen_gain, self.pipeline, plan, base, strength, headroom),
+        )
