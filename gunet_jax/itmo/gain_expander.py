@@ -1,7 +1,6 @@
 """Runs `GainNet` on samples of a photo, to make the plan from which its tiles are rendered."""
 
 import functools
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,15 +33,16 @@ def _samples(photo: Any, box: Any, side: int, roll: int) -> Any:
 
 def _along_lines(logits: jax.Array) -> jax.Array:
     """Print comes in lines, so a lone cell is doubted, and a line claims the cells around it."""
-    rows, columns = logits.shape
 
-    def neighbours(x: jax.Array, down: int, across: int) -> jax.Array:
-        x = jnp.pad(x, [(down, down), (across, across)], "edge")
-        shifts = itertools.product(range(2 * down + 1), range(2 * across + 1))
-        return jnp.stack([x[i : i + rows, j : j + columns] for i, j in shifts])
+    def neighbours(x: jax.Array, reach: int, axis: int) -> jax.Array:
+        size = x.shape[axis]
+        places = [
+            np.clip(np.arange(size) + shift, 0, size - 1) for shift in range(-reach, reach + 1)
+        ]
+        return materialize(jnp.stack([jnp.take(x, i, axis, mode="clip") for i in places]))
 
-    lines = materialize(neighbours(logits, 0, 2).mean(axis=0))
-    return neighbours(materialize(neighbours(lines, 0, 6).max(axis=0)), 1, 0).max(axis=0)
+    lines = neighbours(neighbours(logits, 2, 1).mean(axis=0), 6, 1).max(axis=0)
+    return neighbours(lines, 1, 0).max(axis=0)
 
 
 @functools.partial(jit_network, static_argnums=(0, 1), keep_trace=True)

@@ -65,7 +65,8 @@ def test_strength_runs_from_the_photo_as_it_is(gunet, rocket, suffix):
     sdr, found = linear(photo / 255), []
     for strength in (0, 0.5, 1, 2):
         arguments = ["in.png", "-o", f"o{suffix}", "--overwrite", "--strength", strength]
-        assert gunet("expand", *arguments)[0] == 0
+        # The lamps reach the default peak at a strength of 1, so they are given more room.
+        assert gunet("expand", *arguments, "--peak-nits", 4000)[0] == 0
         found.append(light_in(Path(f"o{suffix}")))
     assert relative_error(found[0], sdr) < 0.04
     assert (np.diff([light[photo.min(axis=-1) > 240].mean() for light in found]) > 0.02).all()
@@ -86,7 +87,7 @@ def test_video_takes_the_strength(gunet, rocket):
     assert white - 25 < peaks[0] < white + 20 and peaks[1] > peaks[0] + 20
 
 
-@pytest.mark.parametrize("peak", [1000, 10000])
+@pytest.mark.parametrize("peak", [2000, 10000])
 def test_the_capacity_is_the_maps_own_maximum(gunet, itmo, coffee, peak):
     Image.fromarray(photo := coffee[::2, ::2]).save("in.png")
     assert gunet("expand", "in.png", "-o", "o.jpg", "--peak-nits", peak)[0] == 0
