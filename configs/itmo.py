@@ -4,8 +4,7 @@
 smoke          a tiny run, under a minute
 paper          the paper's settings; a week on its GPU
 paper-small    the paper's network, inputs and loss on small crops, which learn little in 600 steps
-release-small  the first stage of the shipped `itmo`
-release        its second stage; see docs/model-card.md
+release        makes the shipped `itmo`; see docs/model-card.md
 finetune       adapts the shipped `itmo` to the images in data.train_dir
 lighting       makes the network that gives a panorama its sun; it needs data.train_dir
 paper-release  makes the shipped `itmo-paper`
@@ -166,19 +165,11 @@ def _release(config: ConfigDict) -> None:
     config.update(steps=16_000, batch_size=12)
     config.optimizer.update(decay_end=config.steps, learning_rate=2.5e-3)
     config.model.update(name="gain", cells=64)
-    config.model.unet.features = (16, 32, 48, 64)
+    config.model.unet.features = (32, 48, 64, 96)
     config.model.pipeline.update(cell=4, grain=0.01, screen=(1.5, 4.0, 0.7))
     config.data.update(inputs="phones", crop=128, screenshot_share=0.0, overlays=1500)
     config.data.update(validation_fraction=0.08, pool_images=640)
     config.report.update(validate_every=10_000, validation_views=40, validation_size=256)
-
-
-def _release_small(config: ConfigDict) -> None:
-    """Telling one tone curve from another takes many examples, and small ones are cheap."""
-    _release(config)
-    config.update(steps=16_000, batch_size=24)
-    config.optimizer.update(decay_end=2 * config.steps, learning_rate=4e-3)
-    config.model.cells, config.data.crop = 32, 64
 
 
 def _finetune(config: ConfigDict) -> None:
@@ -211,7 +202,6 @@ _VARIANTS = {
     "smoke": _smoke,
     "paper": _paper,
     "release": _release,
-    "release-small": _release_small,
     "paper-release": _paper_release,
     "recipe": _recipe,
 }

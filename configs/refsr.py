@@ -58,6 +58,7 @@ def _default() -> ConfigDict:
     data.per_class = 3  # The photos of a class that the paper's networks train on.
     data.photo_dir = ""  # For "guided": single photos, whose references are made up.
     data.photo_share = 0.4
+    data.drawn_share = 0.0  # For "guided": of photos, which generated pictures replace.
     data.jpeg_share = 0.2  # For "guided": of small images, which are degraded and compressed.
     data.uncompressed_share = 0.0  # These are degraded only. The rest are shrunk cleanly.
 
@@ -116,8 +117,9 @@ def _guided(config: ConfigDict, *, steps: int, learning_rate: float) -> None:
         decay_end=steps,
         average_decay=0.995,
     )
-    config.model.guided.update(adaptive=True, two_passes=False)
+    config.model.guided.update(blocks=7, adaptive=True, two_passes=False)
     config.data.update(crop=128, pool_photos=400, jpeg_share=0.52, uncompressed_share=0.08)
+    config.data.drawn_share = 0.2
     config.report.validate_every = 1000
     config.eval.update(protocol="photos", rivals="", scales="4,2")
     config.benchmark.sizes = "256x256,1280x720,1920x1080,2400x2400,3840x2160"
@@ -139,7 +141,7 @@ def _release(config: ConfigDict) -> None:
 
 def _x2(config: ConfigDict) -> None:
     config.model.guided.update(
-        scale=2, blocks=4, trust_blocks=config.model.guided.trust_blocks // 2
+        scale=2, blocks=6, trust_blocks=config.model.guided.trust_blocks * 2 // 3
     )
     config.data.crop = 64
     config.eval.scales = "2"

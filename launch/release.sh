@@ -34,8 +34,7 @@ in_two_stages() { # CONFIG FIRST_VARIANT SECOND_VARIANT
   fi
 }
 case $model in
-  release) in_two_stages itmo release-small release ;;
-  paper-release | lighting) train itmo "$model" "$workdir" ;;
+  release | paper-release | lighting) train itmo "$model" "$workdir" ;;
   refsr) in_two_stages refsr release-single release ;;
   refsr-x2) in_two_stages refsr release-single+x2 release+x2 ;;
   *) echo "no model $model; choose release, paper-release, lighting, refsr or refsr-x2" >&2 && exit 2 ;;

@@ -115,11 +115,9 @@ class GainNet(nn.Module):
 
     Attributes:
         unet: arguments of the Guided UNet that draws the maps.
-        width: of the layers that see the whole photo at once.
     """
 
     unet: Any
-    width: int = 128
     dtype: Any = jnp.float32
 
     @nn.compact
@@ -130,8 +128,9 @@ class GainNet(nn.Module):
         features, white_share = jax.vmap(lambda v: _cell_features(v, cells))(v)
 
         top, small = self.unet["features"][0], nn.initializers.normal(0.01)
-        overall = nn.gelu(nn.Dense(self.width, name="histograms")(histograms))
-        overall += nn.gelu(nn.Dense(self.width, name="histograms_mix")(overall))
+        width = 8 * top  # Of the layers that see the whole photo at once.
+        overall = nn.gelu(nn.Dense(width, name="histograms")(histograms))
+        overall += nn.gelu(nn.Dense(width, name="histograms_mix")(overall))
         x = nn.Dense(top, dtype=self.dtype, name="cells")(features)
         x += nn.Dense(top, dtype=self.dtype, name="overall_to_cells")(overall)[:, None, None]
         x += nn.Conv(top, (3, 3), kernel_init=small, dtype=self.dtype, name="neighbours")(
@@ -143,9 +142,9 @@ class GainNet(nn.Module):
         few = jnp.concatenate([x, features], axis=-1)[:, ::2, ::2]
         wide = nn.relu(nn.Dense(3 * top, name="statistics")(few))
         pooled = jnp.concatenate([nn.relu(x).mean(axis=(1, 2)), wide.mean(axis=(1, 2))], axis=-1)
-        overall += nn.Dense(self.width, name="cells_to_overall")(pooled)
+        overall += nn.Dense(width, name="cells_to_overall")(pooled)
         for i in range(2):
-            overall += nn.gelu(nn.Dense(self.width, name=f"overall_{i}")(overall))
+            overall += nn.gelu(nn.Dense(width, name=f"overall_{i}")(overall))
         # The maps must suit the curve, which is known only now.
         count = len(Maps._fields) + 1
         raw = nn.Dense(count, kernel_init=small, name="maps")(x)

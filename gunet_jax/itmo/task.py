@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from gunet_jax.errors import InputError
 from gunet_jax.inference.cpu.barrier import materialize
 from gunet_jax.itmo import losses
-from gunet_jax.itmo.data import cameras, phones
+from gunet_jax.itmo.data import cameras, phones, remixes
 from gunet_jax.itmo.data.dataset import Dataset
 from gunet_jax.itmo.data.graphics import random_screenshot
 from gunet_jax.itmo.data.tone_mappers import random_tone_map
@@ -77,6 +77,11 @@ class ItmoTask:
         spread = jnp.log(luminance(glimpses) + 1e-4).std(axis=(1, 2, 3))
         return keys[jnp.where(jax.random.bernoulli(coin), spread.argmax(), 0)]
 
+    def _remixed(self, key: jax.Array, light: jax.Array, pool: Pool) -> jax.Array:
+        view_key, join_key, grain_key = jax.random.split(key, 3)
+        light = remixes.joined(join_key, light, self._view(view_key, pool, len(light)))
+        return remixes.roughened(grain_key, materialize(light))
+
     def _photograph(self, key: jax.Array, pool: Pool) -> tuple[jax.Array, jax.Array]:
         """A photo of a view, before it is saved, and the view's light."""
         view_key, scene_key, photo_key = jax.random.split(key, 3)
@@ -87,7 +92,10 @@ class ItmoTask:
         def simulated() -> tuple[jax.Array, jax.Array]:
             if self._data.inputs not in _CAMERAS:
                 return random_tone_map(photo_key, stretch(light)), light
-            varied = materialize(cameras.vary_scene(scene_key, light))
+            scene = light
+            if self._data.inputs == "phones":
+                scene = self._remixed(jax.random.fold_in(scene_key, 2), light, pool)
+            varied = materialize(cameras.vary_scene(scene_key, scene))
             return _CAMERAS[self._data.inputs](photo_key, varied), varied
 
         if pool.photos is None:

@@ -14,7 +14,10 @@ _SIZES = (
     " smallest_crop longest_side pool_images pool_photos steps_per_pool generated_scenes"
     " drawn_classes per_class features hidden cells cell eps ppd"
 )
-_FRACTIONS = "validation_fraction photo_share screenshot_share jpeg_share average_decay"
+_FRACTIONS = (
+    "validation_fraction photo_share screenshot_share jpeg_share uncompressed_share drawn_share"
+    " average_decay"
+)
 _SIGNED = ("seed", "screen", "save_seconds")
 
 

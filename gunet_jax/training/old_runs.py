@@ -30,6 +30,7 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
         "model.guided.adaptive": False,
         "model.guided.two_passes": True,
         "data.uncompressed_share": 0.0,
+        "data.drawn_share": 0.0,
     },
 }
 

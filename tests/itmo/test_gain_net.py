@@ -5,7 +5,7 @@ import pytest
 
 from configs.itmo import get_config
 from gunet_jax.errors import InputError
-from gunet_jax.itmo.data import phones
+from gunet_jax.itmo.data import local_tones
 from gunet_jax.itmo.data.overlays import draw_overlays, is_page
 from gunet_jax.itmo.data.scenes import generate_scene
 from gunet_jax.itmo.data.views import pack
@@ -88,7 +88,7 @@ def test_pyramid_blending_is_close_to_opencvs_exposure_fusion():
     expected = cv2.createMergeMertens(0, 0, 1).process(list(255 * frames))
     weights = np.exp(-((frames - 0.5) ** 2).sum(axis=-1, keepdims=True) / 0.08) + 1e-12
     weights /= weights.sum(axis=0)
-    fused = phones.blend_pyramids(*(np.moveaxis(x, -1, 1) for x in (frames, weights)))
+    fused = local_tones.blend_pyramids(*(np.moveaxis(x, -1, 1) for x in (frames, weights)))
     naive = (weights * frames).sum(axis=0)
     assert abs(np.moveaxis(fused, 0, -1) - expected).mean() < 0.1 * abs(naive - expected).mean()
 

@@ -21,6 +21,6 @@ def test_the_released_weights_are_those_of_the_given_workdir(tmp_path, request, 
     (tmp_path / "python").chmod(0o755)
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "OUT": "out"}
     script = request.config.rootpath / "launch/release.sh"
-    subprocess.run([script, "release", ".", *flags], env=environment, cwd=tmp_path, check=True)
-    for path in ("out/release.safetensors", "my run/weights.safetensors"):
-        assert (tmp_path / path).read_text() == "release-small release "
+    subprocess.run([script, "refsr", ".", *flags], env=environment, cwd=tmp_path, check=True)
+    for path in ("out/refsr.safetensors", "my run/weights.safetensors"):
+        assert (tmp_path / path).read_text() == "release-single release "

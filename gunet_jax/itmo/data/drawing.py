@@ -6,7 +6,9 @@ Where an image is transparent, a photo will show through.
 import string
 from collections.abc import Sequence
 from functools import reduce
+from pathlib import Path
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont
 
@@ -19,6 +21,15 @@ _SURFACES = {
     "cloth": ((238, 238, 238), (205, 205, 208), 0.07),
 }
 _LETTERS = list("eeeettaaooiinnsshhrdlucm" + string.ascii_lowercase + "TAIW1,." + " " * 12)
+# These come with Matplotlib. DejaVu Sans is left out, so that tests have a font that no model saw.
+_FONTS = ("cmss10", "cmb10", "STIXGeneral", "STIXGeneralBolIta", "DejaVuSansMono-Bold")
+
+
+def _font(rng: np.random.Generator, size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    if rng.random() < 0.4:
+        return ImageFont.load_default(size)
+    file = Path(matplotlib.get_data_path(), "fonts/ttf", f"{rng.choice(_FONTS)}.ttf")
+    return ImageFont.truetype(file, size)
 
 
 def _words(rng: np.random.Generator, width: float, size: float) -> str:
@@ -46,7 +57,7 @@ def _box(rng: np.random.Generator, size: tuple[int, int], least: float, most: fl
 def _write(rng: np.random.Generator, draw: ImageDraw.ImageDraw, box: _Box, ink: tuple) -> None:
     size = np.exp(rng.uniform(2.1, 3.6))
     lines = np.arange(box[1], box[3] - size, size * rng.uniform(1.2, 2.2))
-    font = ImageFont.load_default(size)
+    font = _font(rng, size)
     # Rendering text is slow, so every line is a part of the same one.
     line = Image.new("L", (int(box[2] - box[0]) + 1, int(1.4 * size)))
     ImageDraw.Draw(line).text((0, 0), _words(rng, line.width, size), 255, font)
@@ -160,7 +171,7 @@ def caption(rng: np.random.Generator, size: tuple[int, int]) -> Image.Image:
     layout: dict = {
         "xy": (x * width, y * height),
         "text": "\n".join(lines),
-        "font": ImageFont.load_default(tall),
+        "font": _font(rng, tall),
         "anchor": "mm",
         "align": "center",
     }

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gunet_jax.itmo.data import cameras
-from gunet_jax.itmo.data.phones import aces, hable
+from gunet_jax.itmo.data.curves import aces, hable
 from gunet_jax.itmo.data.tone_mappers import cull
 from gunet_jax.itmo.evaluation.local_operators import attenuate_gradients, fuse_exposures
 from gunet_jax.media.photo import through_jpeg

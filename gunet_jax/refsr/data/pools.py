@@ -13,14 +13,16 @@ from gunet_jax.refsr.cues import measure_cues
 from gunet_jax.refsr.data.bicubic import trim
 from gunet_jax.refsr.data.crops import Square, stack
 from gunet_jax.refsr.data.degradations import random_small
+from gunet_jax.refsr.data.drawn_scenes import draw_scene
 from gunet_jax.refsr.data.second_views import maybe_softened, second_view
 from gunet_jax.refsr.data.subjects import Dataset
 from gunet_jax.refsr.matching.merging import Aligned, align
 
-_SQUARES_PER_PHOTO = 8
+_PIXELS_PER_PHOTO, _MOST_SQUARES = 300_000, 12
 _CANDIDATES_PER_SQUARE = 3
 _LONGEST_SIDE = 1024
 _UNRELATED_SHARE, _GREY_SHARE, _GLIMPSED_SHARE = 0.03, 0.02, 0.15
+_RECOLOURED_SHARE = 0.25
 
 
 def _rescaled(photo: np.ndarray, factor: float, shortest: int) -> np.ndarray:
@@ -53,8 +55,9 @@ def _aligned(
 def _cut(rng: np.random.Generator, whole: Square, side: int) -> list[Square]:
     """Cuts squares, mostly where there is detail to learn and where the reference reaches."""
     height, width = whole.small.shape[:2]
-    count = _SQUARES_PER_PHOTO * _CANDIDATES_PER_SQUARE
-    corners = rng.integers((height - side + 1, width - side + 1), size=(count, 2))
+    count = np.clip(_PIXELS_PER_PHOTO // (side * len(whole.truth) // height) ** 2, 1, _MOST_SQUARES)
+    ends = height - side + 1, width - side + 1
+    corners = rng.integers(ends, size=(count * _CANDIDATES_PER_SQUARE, 2))
 
     def window(corner: np.ndarray, image: np.ndarray) -> np.ndarray:
         (top, left), size = corner * (len(image) // height), side * (len(image) // height)
@@ -65,7 +68,7 @@ def _cut(rng: np.random.Generator, whole: Square, side: int) -> list[Square]:
     odds = np.array([window(corner, missing).mean() + 0.5 for corner in corners])
     if isinstance(whole.extras, Aligned):
         odds *= [window(corner, whole.extras.covered).mean() + 0.1 for corner in corners]
-    chosen = rng.choice(corners, _SQUARES_PER_PHOTO, replace=False, p=odds / odds.sum())
+    chosen = rng.choice(corners, count, replace=False, p=odds / odds.sum())
     squares = [jax.tree.map(functools.partial(window, corner), whole) for corner in chosen]
 
     def cues() -> np.ndarray:
@@ -91,6 +94,11 @@ def draw_squares(
         photo, *others = (
             subject[i].read() for i in rng.permutation(len(subject))[: 1 + references]
         )
+        if rng.random() < config.drawn_share:
+            photo, others = draw_scene(rng, photo), []
+        if rng.random() < _RECOLOURED_SHARE:
+            order = rng.permutation(3)
+            photo, *others = (x.take(order, axis=-1) for x in (photo, *others))
         # Resizing hides the source's own compression, and varies the scale of its detail.
         factor = min(rng.uniform(0.55, 1.2), 1)
         truth = trim(_rescaled(photo, factor, scale * side), scale)
