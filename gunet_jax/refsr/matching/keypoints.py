@@ -8,9 +8,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-_MOST_KEYPOINTS = 4000
+# Comparing keypoints costs the product of their numbers, so only a wide search keeps many.
+_PIXELS_PER_KEYPOINT, _KEYPOINT_LIMITS = 200, (1500, 4000)
 # Keypoints are sought in at most this many pixels, which bounds their cost.
-_SMALL_BUDGET, _REFERENCE_BUDGET = 200_000, 1_000_000
+_SMALL_BUDGET, _REFERENCE_BUDGET = 130_000, 1_000_000
 _RATIO = 0.85
 _FEWEST_INLIERS = 6
 _MOST_PLANES = 3
@@ -42,7 +43,8 @@ def find_keypoints(photo: np.ndarray, spacing: float) -> Keypoints:
     searched = cv2.cvtColor(cv2.resize(photo, size, interpolation=method), cv2.COLOR_RGB2GRAY)
     # The contrast is stretched, or a dark exposure would fall under SIFT's threshold.
     searched = cv2.normalize(searched, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    sift = cv2.SIFT_create(_MOST_KEYPOINTS, contrastThreshold=0.01, enable_precise_upscale=True)
+    most = int(np.clip(searched.size // _PIXELS_PER_KEYPOINT, *_KEYPOINT_LIMITS))
+    sift = cv2.SIFT_create(most, contrastThreshold=0.01, enable_precise_upscale=True)
     points, descriptors = sift.detectAndCompute(searched, None)
     if not points:
         return Keypoints(np.zeros((0, 2)), np.zeros((0, 128), np.float32), spacing)
