@@ -26,12 +26,17 @@ def is_traced(arrays: Any) -> bool:
 
 
 def jit_network(
-    function: Callable, static_argnums: tuple[int, ...] = (), *, keep_trace: bool = False
+    function: Callable,
+    static_argnums: tuple[int, ...] = (),
+    *,
+    keep_trace: bool = False,
+    long_loops: bool = False,
 ) -> Any:
     """`jax.jit` for inference, which is tuned for a CPU unless another jit calls it.
 
     Args:
         keep_trace: lets commands keep the traced program too; see `with_kept_trace`.
+        long_loops: says that most arrays are planes, or have dozens of channels.
     """
 
     @functools.cache  # This waits for the first call, since importing must not start JAX's backend.
@@ -39,7 +44,9 @@ def jit_network(
         traced = function
         if keep_trace and _trace_folder:
             traced = with_kept_trace(function, static_argnums, _trace_folder)
-        _programs.add(program := tuned_jit(traced, static_argnums=static_argnums))
+        _programs.add(
+            program := tuned_jit(traced, long_loops=long_loops, static_argnums=static_argnums)
+        )
         return program
 
     def call(*arguments: Any) -> Any:

@@ -81,7 +81,7 @@ def _prepare(grain: float, scene: Scene, base: jax.Array, pixels: Any, *place: A
     return _Tile(planes, smooth, Maps(*maps), (down[:, None] & across[None]) * (1 - printed))
 
 
-@functools.partial(jit_network, static_argnums=(0,), keep_trace=True)
+@functools.partial(jit_network, static_argnums=(0,), keep_trace=True, long_loops=True)
 def scene_light(
     pipeline: Pipeline,
     plan: Plan,
@@ -108,7 +108,7 @@ def scene_light(
     return jnp.moveaxis(materialize(rendering.with_hue_of(linear, *materialize(ends))), 0, -1)
 
 
-@functools.partial(jit_network, static_argnums=(0,), keep_trace=True)
+@functools.partial(jit_network, static_argnums=(0,), keep_trace=True, long_loops=True)
 def screen_gain(
     pipeline: Pipeline, plan: Plan, base: jax.Array, strength: float, headroom: float, *where: Any
 ) -> jax.Array:

@@ -102,7 +102,7 @@ def _codes(x: jax.Array) -> jax.Array:
     return (x + 0.5).astype(jnp.int32).astype(jnp.uint16)
 
 
-@functools.partial(jit_network, static_argnums=(0,), keep_trace=True)
+@functools.partial(jit_network, static_argnums=(0,), keep_trace=True, long_loops=True)
 def _photo_planes(curve: Any, to_rgb: jax.Array, *planes: jax.Array) -> list[jax.Array]:
     signal = _signal(to_rgb, planes)
     if curve == 2.4:
@@ -126,7 +126,7 @@ def photo_of(frame: Frame) -> np.ndarray:
     return photo
 
 
-@functools.partial(jit_network, static_argnums=(0, 1), keep_trace=True)
+@functools.partial(jit_network, static_argnums=(0, 1), keep_trace=True, long_loops=True)
 def _hdr_planes(
     curve: Any, transfer: str, to_rgb: Any, to_nits: Any, gain: jax.Array, *planes: jax.Array
 ) -> tuple[jax.Array, ...]:

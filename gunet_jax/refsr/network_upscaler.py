@@ -39,7 +39,7 @@ class Trained(NamedTuple):
     variables: Variables
 
 
-@functools.partial(jit_network, static_argnums=(0,))
+@functools.partial(jit_network, static_argnums=(0,), long_loops=True)
 def predict_tile(network: Any, variables: Variables, tile: jax.Array, *others: Any) -> tuple:
     """Returns the image and the usage. New variables, as in validation, do not compile again."""
     result: Any = network.apply(variables, *(x[None] for x in (tile, *others)))

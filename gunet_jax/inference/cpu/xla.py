@@ -21,9 +21,14 @@ _FOR_INFERENCE = {
     # ReLU becomes one instruction. Photos are checked, so there is no NaN to propagate.
     "xla_cpu_enable_fast_min_max": True,
 }
+# XLA uses only half of an AVX-512 register by default. The whole one is faster in a long loop, and
+# slower in one over a few channels.
+_FOR_LONG_LOOPS = {"xla_cpu_prefer_vector_width": 512}
 
 
-def tuned_jit(function: Callable, *, training: bool = False, **options: Any) -> Any:
+def tuned_jit(
+    function: Callable, *, training: bool = False, long_loops: bool = False, **options: Any
+) -> Any:
     """`jax.jit`, under which `materialize` and the fast layers take effect on a CPU.
 
     JAX allows compiler options only on the outermost jit, so another jit cannot call the result.
@@ -37,4 +42,6 @@ def tuned_jit(function: Callable, *, training: bool = False, **options: Any) -> 
             return function(*arguments)
 
     switches = _FOR_TRAINING if training else _FOR_INFERENCE
-    return jax.jit(tuned, compiler_options=switches, **options)
+    return jax.jit(
+        tuned, compiler_options=switches | (_FOR_LONG_LOOPS if long_loops else {}), **options
+    )
