@@ -113,11 +113,17 @@ def map_tiles(function: Callable[..., Any], image: np.ndarray, *others: np.ndarr
     return results[0]
 
 
-def sample_grid(image: np.ndarray, shape: int | tuple[int, int], *, roll: int = 0) -> np.ndarray:
+def sample_grid(image: Any, shape: int | tuple[int, int], *, box: Any = None, roll: int = 0) -> Any:
     """Returns evenly spread pixels, starting `roll` columns in and wrapping round.
 
     Unlike a resized copy they keep the image's histogram, and clipped values stay clipped.
+
+    Args:
+        box: the first and the end of the rows, and then of the columns, if not all are sampled.
     """
-    sides = zip(np.broadcast_to(shape, 2), image.shape[:2], strict=True)
-    rows, columns = ((2 * np.arange(side) + 1) * size // (2 * side) for side, size in sides)
-    return image[rows].take((columns + roll) % image.shape[1], axis=1, mode="clip")
+    (top, bottom), (left, right) = [(0, n) for n in image.shape[:2]] if box is None else box
+    rows, columns = (
+        (2 * np.arange(side) + 1) * size // (2 * side)
+        for side, size in zip(np.broadcast_to(shape, 2), (bottom - top, right - left), strict=True)
+    )
+    return image[top + rows].take(left + (columns + roll) % (right - left), axis=1, mode="clip")

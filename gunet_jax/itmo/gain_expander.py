@@ -10,6 +10,7 @@ import numpy as np
 
 from gunet_jax.inference.compiling import jit_network
 from gunet_jax.inference.cpu.barrier import materialize
+from gunet_jax.inference.tiles import sample_grid
 from gunet_jax.itmo import rendering
 from gunet_jax.itmo.borders import find_picture
 from gunet_jax.itmo.expander import Expander, Plan, Renditions
@@ -20,14 +21,6 @@ from gunet_jax.itmo.rendering import Curve
 from gunet_jax.itmo.scaling import sdr_white_gain
 from gunet_jax.ops.color import smoothstep, to_unit_range
 from gunet_jax.ops.resize import blur_planes, mean_planes
-
-
-def _samples(photo: Any, box: Any, side: int, roll: int) -> Any:
-    """side x side evenly spread pixels of the box, which wrap round after `roll` columns."""
-    (top, bottom), (left, right), odd = box[0], box[1], 2 * np.arange(side) + 1
-    rows = top + odd * (bottom - top) // (2 * side)
-    columns = left + (odd * (right - left) // (2 * side) + roll) % (right - left)
-    return photo.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
 
 
 def _along_lines(logits: jax.Array) -> jax.Array:
@@ -96,7 +89,7 @@ class GainExpander(Expander):
 
     def plan(self, photo: Any, roll: int = 0) -> Plan:
         box = find_picture(photo)
-        samples = _samples(photo, box, self.pipeline.cells * self.pipeline.cell, roll)
+        samples = sample_grid(photo, self.pipeline.cells * self.pipeline.cell, box=box, roll=roll)
         gain, box, curve, maps, page = _plan(
             self._network, self.pipeline.cells, self.variables, samples, box, photo.max()
         )
@@ -111,7 +104,8 @@ class GainExpander(Expander):
     ) -> Renditions:
         # The base is no part of the plan, because each frame of a video needs its own.
         box = photo.__array_namespace__().asarray(plan.content.box).round().astype(np.int32)
-        base = _base(_samples(photo, box, 4 * self.pipeline.cells, roll), self.pipeline.grain)
+        samples = sample_grid(photo, 4 * self.pipeline.cells, box=box, roll=roll)
+        base = _base(samples, self.pipeline.grain)
         return Renditions(
             functools.partial(
                 scene_light, self.pipeline, plan, base, None if strength == 1 else strength
