@@ -125,7 +125,7 @@ def _with_cameras(config: ConfigDict) -> None:
 
 def _paper_release(config: ConfigDict) -> None:
     _with_cameras(config)
-    config.update(steps=8000, batch_size=24)
+    config.update(steps=6600, batch_size=24)
     config.optimizer.decay_end = config.steps
     config.model.output, config.model.unet.start = "curve", "zero"
     config.data.update(crop=48, validation_fraction=0.08)
@@ -165,7 +165,7 @@ def _release(config: ConfigDict) -> None:
     config.update(steps=16_000, batch_size=12)
     config.optimizer.update(decay_end=config.steps, learning_rate=2.5e-3)
     config.model.update(name="gain", cells=64)
-    config.model.unet.features = (32, 48, 64, 96)
+    config.model.unet.features = (16, 32, 48, 64)
     config.model.pipeline.update(cell=4, grain=0.01, screen=(1.5, 4.0, 0.7))
     config.data.update(inputs="phones", crop=128, screenshot_share=0.0, overlays=1500)
     config.data.update(validation_fraction=0.08, pool_images=640)

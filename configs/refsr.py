@@ -117,7 +117,7 @@ def _guided(config: ConfigDict, *, steps: int, learning_rate: float) -> None:
         decay_end=steps,
         average_decay=0.995,
     )
-    config.model.guided.update(blocks=7, adaptive=True, two_passes=False)
+    config.model.guided.update(adaptive=True, two_passes=False)
     config.data.update(crop=128, pool_photos=400, jpeg_share=0.52, uncompressed_share=0.08)
     config.data.drawn_share = 0.2
     config.report.validate_every = 1000
@@ -141,7 +141,7 @@ def _release(config: ConfigDict) -> None:
 
 def _x2(config: ConfigDict) -> None:
     config.model.guided.update(
-        scale=2, blocks=6, trust_blocks=config.model.guided.trust_blocks * 2 // 3
+        scale=2, blocks=4, trust_blocks=config.model.guided.trust_blocks // 2
     )
     config.data.crop = 64
     config.eval.scales = "2"

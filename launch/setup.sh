@@ -3,7 +3,8 @@
 # virtual environment, which it creates or updates if need be. PYTHON and VENV override both.
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 venv=${VENV:-.venv}
-[[ -x $venv/bin/python ]] || "${PYTHON:-python3}" -m venv "$venv"
+python=${PYTHON:-$(command -v "python$(<.python-version)" || echo python3)}
+[[ -x $venv/bin/python ]] || "$python" -m venv "$venv"
 source "$venv/bin/activate"
 stamp="$venv/installed-${1:-base}"
 if [[ ! $stamp -nt setup.cfg || ! $stamp -nt requirements.txt ]]; then

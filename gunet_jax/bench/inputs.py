@@ -30,7 +30,7 @@ def upscaling_pair(size: str) -> tuple[np.ndarray, np.ndarray]:
     rng, photo = np.random.default_rng(0), read_photo(SAMPLE_PHOTOS / "astronaut.png").pixels
     scene = Image.new("RGB", (width + _PARALLAX[-1], height))
     for left, top in itertools.product(range(0, scene.width, _PIECE), range(0, height, _PIECE)):
-        x, y, side = *rng.integers(100, 240, 2), rng.integers(100, 200)
+        x, y, side = *rng.integers(100, 240, 2).tolist(), int(rng.integers(100, 200))
         piece = Image.fromarray(photo).rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC)
         scene.paste(piece.resize((_PIECE, _PIECE), box=(x, y, x + side, y + side)), (left, top))
     whole = np.asarray(scene)

@@ -23,7 +23,9 @@ def run(args: argparse.Namespace) -> int:
         from gunet_jax.zoo.export import to_onnx
     except (ImportError, AttributeError) as error:  # Either may come from a clash of versions.
         cause = str(error).partition("\n")[0]
-        raise InputError(f"export needs `pip install 'gunet-jax[onnx]'` ({cause})") from None
+        raise InputError(
+            f"export needs the extra `onnx`, and Python 3.14 or older ({cause})"
+        ) from None
     graph = to_onnx(model, size)
     with leaving_no_partial_files([args.output.parent]):
         write_bytes(args.output, graph)

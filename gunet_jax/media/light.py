@@ -3,6 +3,7 @@
 Light is (H, W, 3) float32 in which 1.0 is SDR white. Work goes by strips, to bound the memory.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -61,7 +62,7 @@ def convert(light: np.ndarray, source: Primaries, target: Primaries) -> np.ndarr
 
 
 def _brightest(light: np.ndarray) -> np.ndarray:
-    return np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:])
+    return functools.reduce(np.maximum, np.split(light, 3, axis=-1))
 
 
 def _dimming(light: np.ndarray, peak: float, ceiling: float) -> np.ndarray:

@@ -55,7 +55,8 @@ def neural_sensitivity(
     """Returns the sensitivity at a frequency in cycles per degree, and a log10 luminance."""
     known = np.log10(_SENSITIVITY[:, 0])
     p1, p2, p3, p4 = (np.interp(log_adaptation, known, column) for column in _SENSITIVITY.T[1:])
-    return p4 * np.sqrt((1 - np.exp(-((frequency / 7) ** 2))) ** p3 / (1 + (p1 * frequency) ** p2))
+    rise = (1 - np.exp(-((frequency / 7) ** 2))) ** p3
+    return np.asarray(p4 * np.sqrt(rise / (1 + (p1 * frequency) ** p2)))
 
 
 def _optical_transfer(frequency: np.ndarray) -> np.ndarray:

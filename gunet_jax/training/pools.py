@@ -3,7 +3,7 @@
 import concurrent.futures
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -12,10 +12,8 @@ from gunet_jax.inference.threads import with_callers_settings
 from gunet_jax.training import hosts
 from gunet_jax.training.task import Task
 
-Item = TypeVar("Item")
 
-
-class Rotation(Generic[Item]):
+class Rotation[Item]:
     """Successive pools go round one fixed shuffle, so that each share holds other items."""
 
     def __init__(self, items: Sequence[Item], most: int, shares: int) -> None:
@@ -28,7 +26,7 @@ class Rotation(Generic[Item]):
             return self._items
         order = np.random.default_rng(0).permutation(len(self._items))
         chosen = order.take(range(index * self.size, (index + 1) * self.size), mode="wrap")
-        return [self._items[i] for i in chosen]
+        return [self._items[i] for i in chosen.tolist()]
 
 
 def pools_from(task: Task, config: ConfigDict, step: int) -> Iterator[Any]:

@@ -1,16 +1,12 @@
 """A barrier to XLA's fusion of operations. It acts only in programs that are tuned for a CPU."""
 
-from typing import TypeVar
-
 import jax
-
-_Arrays = TypeVar("_Arrays")
 
 tuned_for_cpu = jax.make_user_context(default_value=False)
 """Its `value` is true while `xla.tuned_jit` traces a function."""
 
 
-def materialize(arrays: _Arrays) -> _Arrays:
+def materialize[Arrays](arrays: Arrays) -> Arrays:
     """Returns the same values, and makes XLA write them to memory once.
 
     XLA otherwise computes them again in each loop that reads them, and does not vectorise a loop

@@ -108,7 +108,7 @@ def line_weights(height: int, cell: int) -> np.ndarray:
     tops = np.arange(0, height, cell)
     weights = knot_weights(height, np.append(tops, height - 1))
     # The last line lies past the map's end, and is aimed so that the last row comes out right.
-    weights[-1] += (weights[-1] - weights[-2]) * (cell / max(height - 1 - tops[-1], 1) - 1)
+    weights[-1] += (weights[-1] - weights[-2]) * (cell / max(height - 1 - int(tops[-1]), 1) - 1)
     return weights
 
 

@@ -110,7 +110,7 @@ def generate_collage(seed: int) -> np.ndarray:
             )
             scene = np.where(panes, outside, scene)
     light = np.exp(scene)
-    for colour in 0.6 * _tint(rng, rng.choice([0, 0, 0, 1, 2, 4, 12])) + 0.3 * _WARM:
+    for colour in 0.6 * _tint(rng, int(rng.choice([0, 0, 0, 1, 2, 4, 12]))) + 0.3 * _WARM:
         distance = np.hypot(*_place(rng)) / np.exp(rng.uniform(-5, -3))
         lamp = np.exp(-(np.minimum(distance, 9) ** 2)) + np.exp(rng.uniform(-6, -3)) / (
             1 + distance**2

@@ -79,7 +79,7 @@ def document(rng: np.random.Generator, size: tuple[int, int]) -> Image.Image:
         if kind == 0:
             draw.rectangle((0, 0, size[0], box[3] / 7), _colour(rng))
         elif kind == 1:
-            draw.rectangle((0, 0, box[2] / 4, size[1]), _colour(rng, rng.choice([0, 215])))
+            draw.rectangle((0, 0, box[2] / 4, size[1]), _colour(rng, int(rng.choice([0, 215]))))
         elif kind == 2:
             draw.rectangle(box, _CLEAR)
         elif kind == 3:
@@ -90,7 +90,7 @@ def document(rng: np.random.Generator, size: tuple[int, int]) -> Image.Image:
                 [*zip(np.linspace(box[0], box[2], 12), heights, strict=True)], _colour(rng), 3
             )
         else:
-            fill = _colour(rng, rng.choice([0, 225]))
+            fill = _colour(rng, int(rng.choice([0, 225])))
             draw.rectangle(box, fill, ink, int(rng.integers(3)))
             _write(rng, draw, box, (0, 0, 0, 255) if sum(fill) > 650 else (255,) * 4)
     return page

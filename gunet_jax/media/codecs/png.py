@@ -123,7 +123,7 @@ def read(data: bytes) -> Container:
 
 
 def _with_metadata(
-    data: bytes | bytearray, color: bytes, exif: bytes, xmp: bytes
+    data: bytes | bytearray | memoryview, color: bytes, exif: bytes, xmp: bytes
 ) -> list[bytes | memoryview]:
     return [
         bytes(data[:_HEADER_END]),

@@ -6,6 +6,7 @@ Little CMS does the work, and is loaded only for a picture that is not plain sRG
 import functools
 import re
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from gunet_jax.ops.color import linear_to_srgb, srgb_to_linear
 from gunet_jax.ops.depth import with_depth
 
 _CHANNELS = {b"GRAY": 1, b"RGB ": 3, b"CMYK": 4}
-_LAYOUTS = {1: "gray", 3: "rgb", 4: "cmyk"}
+_LAYOUTS: dict[int, Any] = {1: "gray", 3: "rgb", 4: "cmyk"}
 _WORKING_PRIMARIES = (BT709, DISPLAY_P3, ADOBE_RGB, BT2020)
 _TAG_TABLE = 132
 

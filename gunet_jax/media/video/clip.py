@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -14,7 +14,6 @@ from gunet_jax.errors import InputError
 from gunet_jax.media.video.frames import Colors, Frame
 from gunet_jax.media.video.packets import Timeline
 
-_Item = TypeVar("_Item")
 _FRAMES_AHEAD = 2
 
 
@@ -57,5 +56,5 @@ class Clip(NamedTuple):
             yield from with_progress(iter(take, None), self.count)
 
 
-def with_progress(frames: Iterable[_Item], count: int) -> Iterable[_Item]:
+def with_progress[Item](frames: Iterable[Item], count: int) -> Iterable[Item]:
     return tqdm(frames, total=count or None, unit="frame", delay=2, disable=None)

@@ -76,7 +76,7 @@ def through_jpeg(photo: np.ndarray, quality: float, sampling: int = _SUBSAMPLING
 
 def _jpeg(rng: np.random.Generator, photo: np.ndarray, *, cropped: bool) -> np.ndarray:
     """In a photo that was cropped after saving, the blocks start anywhere."""
-    top, left = rng.integers(16, size=2) * cropped
+    top, left = (rng.integers(16, size=2) * cropped).tolist()
     quality = rng.uniform(*((55, 96) if rng.random() < 0.92 else (30, 55)))
     whole = np.pad(photo, [(top, 0), (left, 0), (0, 0)], "symmetric")
     return through_jpeg(whole, quality, rng.choice(_SUBSAMPLINGS, p=[0.8, 0.07, 0.13]))[top:, left:]

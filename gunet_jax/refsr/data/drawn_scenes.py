@@ -13,7 +13,7 @@ _Colour = Callable[[], list[int]]
 
 def _grid(rng: np.random.Generator, patch: np.ndarray, colour: _Colour) -> None:
     """Stripes, bricks or windows."""
-    rows, columns = np.indices(patch.shape[:2], sparse=True)
+    rows, columns = np.ogrid[: len(patch), : patch.shape[1]]
     tall, wide = np.exp(rng.uniform(2.2, 4.2, 2))
     across = columns / wide + rng.choice([0, 0.5]) * (rows // tall)
     patch[(rows / tall % 1 < rng.uniform(0.1, 0.6)) | (across % 1 < rng.uniform(-0.2, 0.5))] = (
