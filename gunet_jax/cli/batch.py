@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from gunet_jax.cli.jobs import Job, Plan, report
-from gunet_jax.cli.worker import EVENT_MARK, NO_JOB, Event, run_jobs
+from gunet_jax.cli.worker import EVENT_MARK, NO_JOB, Event, progress_bars, run_jobs
 from gunet_jax.errors import InputError
 from gunet_jax.media.files import remove_partial_files
 
@@ -134,8 +134,7 @@ def run_batch(args: argparse.Namespace, plan: Plan) -> int:
         if len(jobs) == 1:
             run_jobs(args, jobs, 1, tell)
         elif jobs:
-            from tqdm import tqdm
-
+            tqdm = progress_bars()
             with tqdm(total=len(jobs), unit="file", delay=2, disable=None) as bar:
 
                 def tell_and_count(event: Event) -> None:

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gunet_jax.cli.jobs import Job, Work
 from gunet_jax.errors import InputError
@@ -25,6 +25,7 @@ from gunet_jax.media.files import naming, remove_partial_files
 
 EVENT_MARK = "\x1e"
 NO_JOB = -1
+_BAR_LOCK = threading.RLock()
 
 
 class Event(NamedTuple):
@@ -35,10 +36,19 @@ class Event(NamedTuple):
     lines: list[str]
 
 
+def progress_bars() -> Any:
+    """Returns tqdm, without its lock between processes, of which an abrupt exit would warn."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(_BAR_LOCK)
+    return tqdm
+
+
 def import_command(name: str) -> ModuleType:
     """Imports make no garbage, and searching their objects for it would cost half a second."""
     # Pillow warns of odd metadata that it then copes with.
     warnings.filterwarnings("ignore", module="PIL")
+    progress_bars()
     gc.disable()
     try:
         importlib.import_module("gunet_jax.inference.compiling").keep_compilations()

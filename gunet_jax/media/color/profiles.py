@@ -39,10 +39,11 @@ def profile_of(space: ColorSpace, channels: int = 3) -> bytes:
     if space == SRGB and channels == 3:
         return imagecodecs.cms_profile("srgb")
     xy, curve = space.primaries, srgb_to_linear(np.linspace(0, 1, 1024))
+    corners = [value for i in (0, 2, 4) for value in (*xy[i : i + 2], 1)]
     return imagecodecs.cms_profile(
         _LAYOUTS[channels],
         whitepoint=[*xy[6:], 1],
-        primaries=[value for i in (0, 2, 4) for value in (*xy[i : i + 2], 1)],
+        primaries=corners if channels == 3 else None,
         transferfunction=with_depth(curve, np.uint16) if space.curve == "sRGB" else None,
         gamma=None if space.curve == "sRGB" else float(space.curve),
     )
