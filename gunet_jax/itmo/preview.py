@@ -78,9 +78,10 @@ def preview_picture(
     dimmed = [with_depth(linear_to_srgb(x * 2**-stops), np.uint8) for x in (before, after)]
     rise = np.log2((luminance(after) + _DARKNESS) / (luminance(before) + _DARKNESS))
     peak = float(after.max())
+    times = f"{peak:,.{int(peak < 100)}f}"
     panels = [
         (dimmed[0], "Before", f"Both are dimmed by {stops:g} stop{'s' * (stops > 1)}, to fit."),
-        (dimmed[1], "After", f"Up to {peak:.1f} times white, or {peak * SDR_WHITE_NITS:.0f} nits."),
+        (dimmed[1], "After", f"Up to {times} times white, or {peak * SDR_WHITE_NITS:,.0f} nits."),
         (_colored(rise), "Rise, in stops", ""),
     ]
     page, left, bottom = _row_of(panels)
