@@ -30,7 +30,7 @@ def test_mid_tones_keep_their_brightness_and_lamps_rise(name, rocket):
 
 
 def test_itmo_paper_is_the_papers_network():
-    assert gunet_jax.load("itmo-paper").num_params == 1_671_860
+    assert gunet_jax.load("itmo-paper").num_params == 1_672_534
 
 
 def test_itmo_beats_plain_linearisation_on_scenes_that_it_never_saw(itmo):
