@@ -37,7 +37,7 @@ test -s big.png -a -s spectrum.png -a -s run/weights.safetensors -a -s run/summa
 
 # Colab has imported its NumPy before the first cell runs, and its JAX is too old for us.
 enter colab "${COLAB_PYTHON:-python3}"
-install numpy==2.1.3 jax==0.7.2 ipykernel nbclient
+install numpy==2.1.3 jax==0.7.2 rich ipykernel nbclient
 pip wheel --no-deps --wheel-dir "$away" "$away/source"
 wheel=$(echo "$away"/*.whl)
 mkdir -p "$away/ipython/profile_default/startup"
