@@ -31,8 +31,10 @@ class TransposedConv(nn.Module):
 
     @nn.compact
     def __call__(self, z: jax.Array) -> jax.Array:
+        # If the convolution did the padding, XLA would find its kernel's gradient by a slow loop.
+        z = jnp.pad(z, [(0, 0)] * (z.ndim - 3) + [(1, 1), (1, 1), (0, 0)])
         phases = nn.Conv(
-            4 * self.features, (2, 2), padding=1, use_bias=False, dtype=self.layers.dtype
+            4 * self.features, (2, 2), padding="VALID", use_bias=False, dtype=self.layers.dtype
         )(z)
         doubled = depth_to_space(phases)[..., 1:-1, 1:-1, :]
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
