@@ -40,5 +40,6 @@ for fusion in $best; do train "$fusion" 1; done
 
 models=$(IFS=, && echo "${trained[*]}")
 main itmo.py:paper-release --mode=eval --workdir="$runs" --config.eval.shipped="${trained[0]}" \
-  --config.eval.rivals="$models" --config.data.test_dir="$test_dir" --config.eval.table_2=False
+  --config.eval.rivals="$models" --config.data.test_dir="$test_dir" --config.eval.table_2=False \
+  --config.eval.longest_side=320
 main spectral.py --workdir="$runs/spectral" --config.trained="$models" --config.seeds=0
