@@ -72,3 +72,10 @@ def gunet(capsys):
         return status, out, err.splitlines()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """Under root, building an AV1 clip leaves this thread real-time, and its children too."""
+    if hasattr(os, "sched_getscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
